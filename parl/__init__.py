@@ -1,0 +1,34 @@
+"""PARL: a small policy picks, turn by turn, the prompt that steers a frozen chat model.
+
+Importing this package loads no torch; the functions below do when they are called.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from parl.agent import Agent
+    from parl.rewards import HistoryReward
+
+__version__ = "0.1.0"
+__all__ = ["load", "load_reward"]
+
+gymnasium.register("parl/Dialogue-v0", entry_point="parl.envs.dialogue:make_env")
+
+
+def load(run_dir: str | Path | None = None, device: str = "auto") -> "Agent":
+    """The agent of a run folder; without one, the shipped agent."""
+    from parl import paths
+    from parl.agent import Agent
+    from parl.runs import Run
+
+    return Agent.from_run(Run.open(Path(run_dir or paths.SHIPPED_AGENT)), device)
+
+
+def load_reward(name: str = "default", folder: str | Path | None = None) -> "HistoryReward":
+    """A named reward or a weighted sum of them, with the shipped weights or those that `parl fit_rewards` wrote."""
+    from parl import rewards
+
+    return rewards.load_reward(name, folder)

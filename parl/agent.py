@@ -1,0 +1,113 @@
+"""Observe -> act -> prompt -> reply: the one path for training, evaluation and serving."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from parl import runs
+from parl.errors import UserError
+from parl.history import History, HistoryLike, as_history
+from parl.observation import Observer
+from parl.policy import Policy
+from parl.prompts.sets import text_to_send
+from parl.prompts.spaces import ActionSpace, space_from_json
+from parl.rewards import load_scorer
+from parl.runs import Run
+from parl.seeds import derive
+from parl.settings import Settings
+from parl.speech import Speaker
+from seq2seq import responder
+from seq2seq.devices import pick_device
+from seq2seq.responder import OnText, Request, Responder, Sampling
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    prompt: str  # its name
+    action: list[float]
+
+
+@dataclass
+class Agent:
+    prompts: dict[str, str]
+    space: ActionSpace
+    observe: Observer
+    speaker: Speaker
+    policy: Policy | None = None  # none before training
+
+    @classmethod
+    def from_run(cls, run: Run, device: str = "auto", trained: bool = True) -> "Agent":
+        tensors = run.read_policy() if trained else None
+        scorer = load_scorer(run.folder / runs.REWARD_MODELS, str(pick_device(device)))
+        try:
+            space, observe = space_from_json(run.action_space), Observer(scorer, **run.observation)
+        except (KeyError, TypeError, ValueError) as error:
+            raise runs.damaged(run.folder / runs.CONFIG, error) from error
+        speaker = Speaker(
+            lambda: load_model(run.model_spec(run.settings.responder), run.settings, device, **run.models["responder"])
+        )
+        return cls(run.prompts, space, observe, speaker, Policy(tensors, space) if tensors else None)
+
+    def choose(self, history: HistoryLike) -> str:
+        """The name of the prompt that the policy picks. This loads no responder."""
+        return self.decide([as_history(history)])[0][0]
+
+    def reply(
+        self,
+        history: HistoryLike,
+        prompt: str | None = None,
+        seed: int | None = None,
+        on_text: Callable[[str], None] | None = None,
+    ) -> Reply:
+        """Answer one message, alternating utterances that end with the user's, or messages.
+
+        `prompt` overrules the policy. `on_text` is called with the text so far while it is written.
+        """
+        return self.reply_batch([history], prompt, seed, (lambda _, text: on_text(text)) if on_text else None)[0]
+
+    def reply_batch(
+        self,
+        histories: Sequence[HistoryLike],
+        prompt: str | None = None,
+        seed: int | None = None,
+        on_text: OnText | None = None,
+    ) -> list[Reply]:
+        """With a seed, each reply is the one that `reply` gives for that history alone."""
+        if isinstance(histories, str):
+            raise UserError("reply_batch takes a list of histories. For one message, use reply.")
+        if not (checked := [as_history(history) for history in histories]):
+            return []
+        names, actions = self.decide(checked, prompt)
+        seeds = [secrets.randbits(63) if seed is None else derive(int(seed), history) for history in checked]
+        return list(map(Reply, self.speak(checked, names, seeds, on_text), names, actions.tolist()))
+
+    def decide(self, histories: Sequence[History], prompt: str | None = None) -> tuple[list[str], np.ndarray]:
+        """Prompt names and the actions behind them. A forced prompt's action is its own point."""
+        if prompt is not None:
+            self.check_prompt(prompt)
+            return [prompt] * len(histories), self.space.points[[self.space.names.index(prompt)] * len(histories)]
+        if self.policy is None:
+            raise UserError("This agent has no trained policy, so it needs a prompt's name.")
+        actions = self.policy(self.observe(histories))
+        return [self.space.names[index] for index in self.space.indices(actions)], actions
+
+    def check_prompt(self, name: str) -> None:
+        if name not in self.space.names:
+            raise UserError(f"There is no prompt named '{name}'. Choose one of: {', '.join(self.space.names)}.")
+
+    def speak(
+        self, histories: Sequence[History], names: Sequence[str], seeds: Sequence[int], on_text: OnText | None = None
+    ) -> list[str]:
+        rows = zip(histories, names, seeds, strict=True)
+        requests = [Request(history, text_to_send(self.prompts, name), seed=seed) for history, name, seed in rows]
+        return self.speaker.say(requests, on_text)
+
+
+def load_model(
+    spec: str, settings: Settings, device: str, revision: str | None = None, precision: responder.Precision = "auto"
+) -> Responder:
+    sampling = Sampling(temperature=settings.temperature, max_new_tokens=settings.max_new_tokens)
+    return responder.load(spec, sampling, device, precision, revision)

@@ -1,0 +1,30 @@
+"""Held-out moments in real dialogues."""
+
+import random
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from parl.corpora.loading import NEWS, Corpus
+from parl.history import History, alternating
+
+
+class Context(NamedTuple):
+    history: History
+    human_reply: str  # empty in a corpus of openers
+    news: int  # 1 good, -1 bad, 0 unknown
+
+
+def sample_contexts(corpora: Sequence[Corpus], split: str, count: int, opening: bool = False) -> list[Context]:
+    """One context from each dialogue, so that they are independent; the corpora take turns."""
+    rng = random.Random(0)
+    by_corpus = []
+    for corpus in corpora:
+        contexts = []
+        for utterances, emotion in zip(corpus.dialogues(split), corpus.emotions(split), strict=True):
+            turn = 1 if opening else rng.randrange(1, max(2, min(len(utterances), 10)), 2)
+            contexts.append(
+                Context(alternating(utterances[:turn]), "".join(utterances[turn : turn + 1]), NEWS.get(emotion, 0))
+            )
+        by_corpus.append(rng.sample(contexts, len(contexts)))
+    return [context for group in zip_longest(*by_corpus) for context in group if context][:count]

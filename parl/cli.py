@@ -1,0 +1,68 @@
+"""The `parl` command, and what every entry point shares."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from parl.errors import UserError
+from reward_models import RewardError
+from seq2seq import ModelError
+
+COMMANDS = {
+    "demo": "watch the shipped agent talk, then train a policy for a few minutes",
+    "infer": "chat with an agent",
+    "train": "train a prompt policy, or resume one",
+    "evaluate": "measure a policy, a reward or a responder",
+    "finetune": "tune a responder to follow prompts and to play the user",
+    "fit_rewards": "fit the reward models",
+}
+_QUIET_LIBRARIES = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "DATASETS_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Notes go to stderr; a user's mistake becomes one message and exit status 2."""
+    for name, value in _QUIET_LIBRARIES.items():
+        os.environ.setdefault(name, value)
+    handler = logging.StreamHandler()
+    loggers = [logging.getLogger(package) for package in ("parl", "seq2seq", "reward_models")]
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        yield
+    except (UserError, ModelError, RewardError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except BrokenPipeError:
+        raise SystemExit(141) from None
+    except OSError as error:
+        print(f"Error: {error}. Check the path, its permissions and the free space, then run again.", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name.replace("-", "_") in COMMANDS:
+        run: Callable[[Sequence[str]], None] = importlib.import_module(f"parl.{name.replace('-', '_')}").main
+        return run(arguments)
+    usage = "usage: parl COMMAND [--help]\n\n" + "\n".join(f"  {key:12} {text}" for key, text in COMMANDS.items())
+    if name not in ("-h", "--help"):
+        print(f"Error: there is no command '{name}'.\n{usage}", file=sys.stderr)
+        raise SystemExit(2)
+    print(usage)

@@ -1,0 +1,138 @@
+"""The per-turn comparison: every prompt scored at each state that a policy visits."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from parl.console import print_table, with_interval
+from parl.envs.world import Branch, Episode, World
+from parl.prompts.sets import NONE
+from parl.seeds import derive
+
+Chooser = Callable[[Sequence[Episode]], Sequence[str]]
+_BATCH = 64
+
+
+class Turn(NamedTuple):
+    dialogue: int
+    episode: Episode  # before the reply
+    branches: list[Branch]  # the first is the one that was followed
+
+
+def follow_policy(world: World) -> Chooser:
+    return lambda episodes: world.agent.decide([episode.history for episode in episodes])[0]
+
+
+def follow_chance(world: World) -> Chooser:
+    names = world.agent.space.names
+    return lambda episodes: [names[derive(e.seed, len(e.history), "chance") % len(names)] for e in episodes]
+
+
+def play_out(
+    world: World, openers: Sequence[str], choose: Chooser, seed: int = 0, every_prompt: bool = False
+) -> Iterator[Turn]:
+    """One whole dialogue for each opener. Its sampling depends on the seed and the opener, not on the chooser."""
+    names = world.agent.space.names if every_prompt else []
+    for start in range(0, len(openers), _BATCH):
+        live = {
+            i: world.start(openers[i], derive(seed, openers[i]))
+            for i in range(start, min(start + _BATCH, len(openers)))
+        }
+        while live:
+            episodes = list(live.values())
+            groups = world.play(episodes, [[chosen, *(n for n in names if n != chosen)] for chosen in choose(episodes)])
+            turns = list(map(Turn, live, episodes, groups))
+            yield from turns
+            following = {turn.dialogue: turn.branches[0].after(turn.episode) for turn in turns}
+            live = {number: episode for number, episode in following.items() if not world.is_over(episode)}
+
+
+@dataclass
+class PromptTable:
+    """States x prompts. Any policy can be scored on it without generating a word."""
+
+    observations: np.ndarray
+    rewards: np.ndarray
+    dialogues: np.ndarray
+
+    @classmethod
+    def of(cls, world: World, played: Iterator[Turn]) -> "tuple[PromptTable, list[Turn]]":
+        turns = list(played)
+        by_name = [{branch.prompt: branch.reward for branch in turn.branches} for turn in turns]
+        rewards = np.array([[row[name] for name in world.agent.space.names] for row in by_name])
+        observations = world.agent.observe([turn.episode.history for turn in turns])
+        return cls(observations, rewards, np.array([turn.dialogue for turn in turns])), turns
+
+    def chosen(self, prompts: np.ndarray) -> np.ndarray:
+        return self.rewards[np.arange(len(prompts)), prompts]
+
+    def by_dialogue(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.dialogues, values) / np.bincount(self.dialogues)
+
+    def best_fixed(self) -> int:
+        return int(np.argmax([self.by_dialogue(column).mean() for column in self.rewards.T]))
+
+
+def interval(values: np.ndarray) -> dict[str, float]:
+    """The mean with its 95% t interval."""
+    mean, margin = float(values.mean()), float(stats.sem(values) * stats.t.ppf(0.975, len(values) - 1))
+    return {"mean": mean, "low": mean - margin, "high": mean + margin}
+
+
+def summarise(
+    rewards: dict[str, np.ndarray], used: Sequence[str], names: Sequence[str], best_fixed: str
+) -> dict[str, Any]:
+    """`rewards` holds each dialogue's mean reward per turn under `policy`, `none`, `random` and `best_fixed`."""
+    gains = {name: interval(rewards["policy"] - values) for name, values in rewards.items() if name != "policy"}
+    return {
+        "dialogues": len(rewards["policy"]),
+        "reward": {name: float(values.mean()) for name, values in rewards.items()},
+        "intervals": {name: interval(values) for name, values in rewards.items()},
+        "gain": gains["best_fixed"],
+        "gain_over": gains,
+        "best_fixed_prompt": best_fixed,
+        "prompt_use": {name: used.count(name) / len(used) for name in names},
+    }
+
+
+def compare_per_turn(world: World, played: Iterator[Turn], best_fixed: str) -> tuple[dict[str, Any], list[Turn]]:
+    names = world.agent.space.names
+    table, turns = PromptTable.of(world, played)
+    used = [turn.branches[0].prompt for turn in turns]
+    columns = {
+        "policy": table.chosen(np.array([names.index(name) for name in used])),
+        "none": table.rewards[:, names.index(NONE)],
+        "random": table.rewards.mean(1),
+        "best_fixed": table.rewards[:, names.index(best_fixed)],
+    }
+    return summarise(
+        {name: table.by_dialogue(column) for name, column in columns.items()}, used, names, best_fixed
+    ), turns
+
+
+def print_summary(title: str, summary: dict[str, Any]) -> None:
+    fixed = summary["best_fixed_prompt"]
+    labels = {"policy": "policy", "none": "no prompt", "random": "random prompt", "best_fixed": f"best fixed ({fixed})"}
+    rows = [
+        (text, with_interval(summary["intervals"][key]), with_interval(summary["gain_over"].get(key), "+.3f"))
+        for key, text in labels.items()
+    ]
+    print_table(title, ("", "Reward per turn [95%]", "Policy's gain [95%]"), rows)
+    use = sorted(summary["prompt_use"].items(), key=lambda item: -item[1])
+    print("Prompt use: " + ", ".join(f"{name} {share:.0%}" for name, share in use))
+    if summary["gain"]["low"] <= 0:
+        print(
+            f"The policy is not shown to beat always sending '{fixed}'. Use that prompt, or train and evaluate longer."
+        )
+
+
+def transcripts(turns: Sequence[Turn], count: int) -> str:
+    lines = []
+    for turn in sorted((turn for turn in turns if turn.dialogue < count), key=lambda turn: turn.dialogue):
+        followed, history = turn.branches[0], turn.episode.history
+        lines += [""] * (len(history) == 1) + [f"user: {history[-1]['content']}"]
+        lines.append(f"bot [{followed.prompt}, reward {followed.reward:.2f}]: {followed.reply}")
+    return "\n".join(lines).strip() + "\n"

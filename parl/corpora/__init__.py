@@ -1,0 +1,1 @@
+"""Dialogue corpora: reading, cleaning and prompt labelling."""

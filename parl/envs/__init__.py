@@ -1,0 +1,1 @@
+"""Environments: dialogues between the agent and a simulated or real user."""

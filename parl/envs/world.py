@@ -1,0 +1,97 @@
+"""One turn of many dialogues: replies under the given prompts, the user's answers, and the rewards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from parl.agent import Agent, load_model
+from parl.envs.users import SimulatedUser, User
+from parl.errors import UserError
+from parl.history import History, message
+from parl.rewards import HistoryReward, RewardFunction
+from parl.runs import Run
+from parl.seeds import derive
+from parl.speech import Speaker, is_farewell
+
+
+@dataclass(frozen=True)
+class Episode:
+    seed: int  # with the turn, the role and the attempt, this decides all of its sampling
+    history: History
+
+
+@dataclass
+class Branch:
+    """What came of one prompt at one state."""
+
+    prompt: str
+    reply: str
+    user_turn: str = ""  # empty if the user was not asked, or had nothing to say
+    reward: float = 0.0
+    parts: dict[str, float] = field(default_factory=dict)
+
+    def after(self, episode: Episode) -> Episode:
+        turns = [message("assistant", self.reply)] + [message("user", self.user_turn)] * bool(self.user_turn)
+        return Episode(episode.seed, episode.history + turns)
+
+
+@dataclass
+class World:
+    agent: Agent
+    user: User
+    reward: RewardFunction
+    utterances: int = 10
+
+    @classmethod
+    def from_run(cls, run: Run, device: str = "auto", trained: bool = True) -> "World":
+        agent, settings = Agent.from_run(run, device, trained), run.settings
+        speaker = agent.speaker
+        if (user := settings.user) not in (None, settings.responder):
+            speaker = Speaker(lambda: load_model(run.model_spec(str(user)), settings, device, **run.models["user"]))
+        return cls(
+            agent, SimulatedUser(speaker), HistoryReward(settings.reward, agent.observe.scorer), settings.utterances
+        )
+
+    def start(self, opener: str, seed: int) -> Episode:
+        return Episode(seed, [message("user", self.user.open(opener))])
+
+    def is_over(self, episode: Episode) -> bool:
+        last = episode.history[-1]
+        return len(episode.history) >= self.utterances or last["role"] != "user" or is_farewell(last["content"])
+
+    def play(
+        self, episodes: Sequence[Episode], prompts: Sequence[Sequence[str]], answer_all: bool = False
+    ) -> list[list[Branch]]:
+        """Try each episode's prompts. The dialogue goes on from the first, so by default only that gets an answer.
+
+        Siblings share their random numbers, so they differ by the prompt and as little as possible by chance.
+        """
+        rows = [(episode, name) for episode, names in zip(episodes, prompts, strict=True) for name in names]
+        histories, names = [episode.history for episode, _ in rows], [name for _, name in rows]
+        seeds = [derive(episode.seed, len(episode.history)) for episode, _ in rows]
+        replies = self.agent.speak(histories, names, seeds)
+        branches = list(map(Branch, names, replies))
+        starts = np.cumsum([0, *map(len, prompts)]).tolist()
+
+        if answer_all or self.reward.needs_user_turn:
+            asked = list(range(len(rows)))
+        else:
+            asked = [row for row in starts[:-1] if len(histories[row]) + 2 < self.utterances]
+        if asked := [row for row in asked if replies[row]]:
+            answers = self.user.answer(
+                [branches[row].after(rows[row][0]).history for row in asked], [seeds[r] for r in asked]
+            )
+            for row, answer in zip(asked, answers, strict=True):
+                branches[row].user_turn = answer
+
+        scores = self.reward(histories, replies, [branch.user_turn for branch in branches])
+        totals = np.array(scores.total, float)
+        if totals.shape != (len(rows),) or not np.isfinite(totals).all():
+            raise UserError(
+                f"The reward '{self.reward.name}' must give one finite number for each reply. Mend it and resume."
+            )
+        for row, branch in enumerate(branches):
+            branch.reward = float(totals[row])
+            branch.parts = {name: float(values[row]) for name, values in scores.parts.items()}
+        return [branches[start:end] for start, end in zip(starts, starts[1:], strict=False)]

@@ -1,0 +1,2 @@
+class UserError(ValueError):
+    """A mistake that the user can mend; the message names the cause and the remedy."""

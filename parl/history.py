@@ -1,0 +1,41 @@
+"""A history is a list of {"role", "content"} messages."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from parl.errors import UserError
+
+Message = dict[str, str]
+History = list[Message]
+HistoryLike = str | Sequence[str] | Sequence[Mapping[str, Any]]
+
+ROLES = ("user", "assistant")
+
+
+def message(role: str, content: str) -> Message:
+    return {"role": role, "content": content}
+
+
+def alternating(utterances: Sequence[str]) -> History:
+    """Utterances that start with the user's."""
+    return [message(ROLES[turn % 2], text) for turn, text in enumerate(utterances)]
+
+
+def as_history(given: HistoryLike) -> History:
+    """From one message, from alternating utterances that end with the user's, or from messages."""
+    items: Any = [given] if isinstance(given, str) else given
+    if not isinstance(items, Sequence):
+        raise UserError(f"A history is a string, a list of strings or a list of messages, not {type(given).__name__}.")
+    history = []
+    for index, item in enumerate(items):
+        if isinstance(item, str):
+            item = message(ROLES[(len(items) - 1 - index) % 2], item)
+        if not isinstance(item, Mapping) or item.get("role") not in (*ROLES, "system"):
+            raise UserError(f"Message {index + 1} needs a 'role' of user, assistant or system, and a 'content'.")
+        if not isinstance(item.get("content"), str):
+            raise UserError(f"The 'content' of message {index + 1} must be text.")
+        # Lone surrogates, which terminals make of bytes in a wrong encoding, would stop the tokenizers.
+        history.append(message(item["role"], item["content"].encode("utf-8", "replace").decode("utf-8")))
+    if not history or history[-1]["role"] != "user" or not history[-1]["content"].strip():
+        raise UserError("There is nothing to reply to: the history must end with a user message that is not empty.")
+    return history

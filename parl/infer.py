@@ -1,0 +1,82 @@
+"""Chat with an agent in the terminal, get one reply, or watch it talk with the simulated user."""
+
+import json
+import logging
+import random
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import tyro
+
+from parl import paths, runs
+from parl.cli import command
+from parl.errors import UserError
+from parl.history import as_history
+from parl.runs import Run
+from parl.safety import with_help_pointer
+
+log = logging.getLogger("parl.infer")
+
+
+@dataclass
+class Options:
+    run_dir: Path | None = None
+    """Default: savedmodels/run if it holds a policy, else the shipped agent."""
+    message: str | None = None
+    """Reply to this and exit."""
+    simulate: bool = False
+    """Let the simulated user talk, and show the rewards."""
+    prompt: str | None = None
+    """Force this prompt."""
+    seed: int | None = None
+    json: bool = False
+    """Print one JSON object: text, prompt and action for --message; turns for --simulate."""
+    help_pointer: bool = True
+    """Add a fixed pointer to human help when a message speaks of self-harm."""
+    device: str = "auto"
+    """auto, cpu, cuda or mps."""
+
+
+def open_run(run_dir: Path | None) -> Run:
+    """The run that was named, else the user's default run, else the shipped agent; and say which."""
+    folder = run_dir or (paths.DEFAULT_RUN if (paths.DEFAULT_RUN / runs.POLICY).exists() else paths.SHIPPED_AGENT)
+    run = Run.open(folder)
+    log.info("Using the shipped agent." if folder == paths.SHIPPED_AGENT else f"Using the run in {folder}.")
+    return run
+
+
+@command()
+def main(argv: Sequence[str] | None = None) -> None:
+    options = tyro.cli(Options, args=argv, prog="parl infer", description=__doc__)
+    if options.message is not None and options.simulate:
+        raise UserError("Give --message or --simulate, not both.")
+    if options.json and options.message is None and not options.simulate:
+        raise UserError("--json needs --message or --simulate.")
+    history = None if options.message is None else as_history(options.message)
+    run = open_run(options.run_dir)
+    from parl.chat import Chat, simulate
+    from parl.envs.world import World
+
+    world = World.from_run(run, options.device)
+    if options.prompt is not None:
+        world.agent.check_prompt(options.prompt)
+    if history:
+        reply = world.agent.reply(history, options.prompt, options.seed)
+        if options.help_pointer:
+            reply = replace(reply, text=with_help_pointer(history[-1]["content"], reply.text))
+        print(json.dumps(asdict(reply)) if options.json else f"[{reply.prompt}] {reply.text}")
+    elif options.simulate:
+        from parl.corpora.loading import load_corpus
+
+        rng = random.Random(options.seed)
+        opener = rng.choice(load_corpus("sample").openers("test"))
+        turns = simulate(world, [opener], rng.getrandbits(63), options.prompt, show=not options.json)
+        if options.json:
+            print(json.dumps({"turns": turns}))
+    else:
+        Chat(world, options.prompt, options.seed, options.help_pointer).run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,14 @@
+"""Where the bundled files lie: inside the package when installed from a wheel, beside it in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+
+SAMPLE = _ROOT / "data" / "sample"
+PROMPT_SETS = _ROOT / "data" / "prompts"
+SHIPPED_AGENT = _ROOT / "savedmodels" / "default"
+SHIPPED_RESPONDER = SHIPPED_AGENT / "responder"
+SHIPPED_REWARDS = SHIPPED_AGENT / "rewards"
+
+DEFAULT_RUN = Path("savedmodels/run")

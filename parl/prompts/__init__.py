@@ -1,0 +1,1 @@
+"""Prompt sets, and the action spaces that lead to them."""

@@ -1,0 +1,105 @@
+"""The run folder on disk. Every write is atomic, and nothing in it is pickled."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from parl.errors import UserError
+from parl.files import read_text, write_atomically, write_json
+from parl.settings import Settings
+
+FORMAT_VERSION = 1
+CONFIG, POLICY, CHECKPOINT = "config.json", "policy.safetensors", "checkpoint.safetensors"
+SAMPLES, RESULTS, LOGS = "samples.txt", "results.json", "tensorboard"
+# Copies, so that a run keeps its meaning when the shipped models change.
+RESPONDER, REWARD_MODELS = "responder", "rewards"
+
+Tensors = dict[str, np.ndarray]
+
+
+@dataclass
+class Run:
+    folder: Path
+    settings: Settings
+    data: list[dict[str, str]]  # each corpus's name, source and fingerprint
+    models: dict[str, dict[str, Any]]  # for the responder and the user: revision and precision
+    prompts: dict[str, str]
+    action_space: dict[str, Any]
+    observation: dict[str, Any]
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / CONFIG).is_file()
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        if not cls.exists(folder):
+            state = "holds no run (it has no config.json)" if folder.is_dir() else "is not a folder"
+            raise UserError(f"{folder} {state}. Check the path, or make a run with: parl train --run-dir {folder}")
+        try:
+            config = json.loads(read_text(folder / CONFIG))
+            if (version := config.pop("format_version")) > FORMAT_VERSION:
+                raise UserError(
+                    f"{folder} has format {version}, and this PARL reads up to {FORMAT_VERSION}. Upgrade PARL."
+                )
+            settings = config.pop("settings")
+            return cls(folder, Settings(**settings | {"data": tuple(settings["data"])}), **config)
+        except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
+            raise damaged(folder / CONFIG, error) from error
+
+    def write_config(self) -> None:
+        config = asdict(self)
+        del config["folder"]
+        write_json(self.folder / CONFIG, {"format_version": FORMAT_VERSION} | config)
+
+    def model_spec(self, spec: str) -> str:
+        return str(self.folder / RESPONDER) if spec == "default" else spec
+
+    def read_policy(self) -> Tensors:
+        if not (self.folder / POLICY).exists():
+            raise UserError(f"{self.folder} has no policy yet. Train one with: parl train --run-dir {self.folder}")
+        return read_tensors(self.folder / POLICY)[0]
+
+
+def damaged(path: Path, cause: object) -> UserError:
+    return UserError(
+        f"{path} is damaged ({cause}). Nothing was changed. Restore it from a backup, or train in a new --run-dir."
+    )
+
+
+def write_tensors(path: Path, tensors: Tensors, state: Any = None) -> None:
+    """Arrays, JSON and a checksum in one file, so that they can only be replaced together."""
+    tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}
+    tensors["state.json"] = np.frombuffer(json.dumps(state).encode(), np.uint8)
+    write_atomically(path, save(tensors | {"checksum": _checksum(tensors)}))
+
+
+def read_tensors(path: Path) -> tuple[Tensors, Any]:
+    try:
+        tensors = load(path.read_bytes())
+        if not np.array_equal(tensors.pop("checksum"), _checksum(tensors)):
+            raise ValueError("its checksum does not match")
+        return tensors, json.loads(tensors.pop("state.json").tobytes())
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise damaged(path, error) from error
+
+
+def _checksum(tensors: Tensors) -> np.ndarray:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+def copy_files(source: Path, target: Path) -> None:
+    """A model's folder, without what only its own training needs."""
+    for file in source.iterdir():
+        if file.suffix in (".json", ".safetensors") and file.name != CHECKPOINT:
+            write_atomically(target / file.name, file.read_bytes())

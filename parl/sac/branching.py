@@ -1,0 +1,160 @@
+"""SAC that learns from siblings: several prompts tried at one state.
+
+Most of a reward's variance comes from the context, which siblings share. So the critic is Q = V + A, and A is fitted
+only to the differences between siblings.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.buffers import BaseBuffer
+from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.sac.policies import SACPolicy
+from torch import nn
+
+from parl.envs.dialogue import DialogueVecEnv, Siblings
+from parl.prompts.spaces import ActionSpace
+from parl.sac.learner import PromptSAC
+from parl.settings import Settings
+
+# Each stored state is replayed hundreds of times, and without these the critic learns its noise.
+CRITIC_WEIGHT_DECAY = 1.0
+CRITIC_INPUT_NOISE = 0.3
+
+
+class SiblingBuffer(BaseBuffer):
+    """One row for each state, so that siblings are always replayed together."""
+
+    def __init__(self, *args: Any, branches: int, lookahead: bool, optimize_memory_usage: bool, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.observations = np.zeros((self.buffer_size, *self.obs_shape), np.float32)
+        self.prompts = np.zeros((self.buffer_size, branches), np.int64)
+        self.rewards = np.zeros((self.buffer_size, branches), np.float32)
+        self.next_observations = np.zeros((self.buffer_size, branches if lookahead else 0, *self.obs_shape), np.float32)
+
+    def add(self, observation: np.ndarray, siblings: Siblings) -> None:
+        self.observations[self.pos], self.prompts[self.pos], self.rewards[self.pos] = observation, *siblings[:2]
+        if siblings.next_observations is not None:
+            self.next_observations[self.pos] = siblings.next_observations
+        self.pos = (self.pos + 1) % self.buffer_size
+        self.full |= self.pos == 0
+
+    def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
+        arrays = self.observations, self.prompts, self.rewards, self.next_observations
+        return tuple(torch.from_numpy(array[batch_inds]) for array in arrays)
+
+
+class PromptCritic(nn.Module):
+    """Values every prompt at once. All actions in a prompt's cell have one outcome, so one reply trains the whole cell."""
+
+    def __init__(self, observation_size: int, space: ActionSpace, hidden: list[int], count: int) -> None:
+        super().__init__()
+
+        def networks(outputs: int) -> nn.ModuleList:
+            return nn.ModuleList(nn.Sequential(*create_mlp(observation_size, outputs, hidden)) for _ in range(count))
+
+        self.values, self.advantages = networks(1), networks(len(space.names))
+        self._points, self._bounds = torch.tensor(space.points), torch.tensor(space.box.high)
+        self._softness = torch.cdist(self._points, self._points).square().mean() / 4
+
+    def advantage(self, observations: torch.Tensor) -> torch.Tensor:
+        """Critics x states x prompts."""
+        return torch.stack([network(observations) for network in self.advantages])
+
+    def value(self, observations: torch.Tensor) -> torch.Tensor:
+        return torch.stack([network(observations) for network in self.values])
+
+    def at(self, by_prompt: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+        """The value of the nearest prompt. That has no slope, so the actor is given that of a blend by distance."""
+        distances = ((actions * self._bounds)[..., None, :] - self._points).square().sum(-1)
+        blend = (by_prompt * (-distances / self._softness).softmax(-1)).sum(-1)
+        return by_prompt.gather(-1, distances.argmin(-1, keepdim=True))[..., 0] + blend - blend.detach()
+
+    def set_training_mode(self, mode: bool) -> None:
+        self.train(mode)
+
+
+class BranchingSAC(PromptSAC):
+    critic: Any
+    critic_target: Any
+    buffer_arrays = ("observations", "prompts", "rewards", "next_observations")  # type: ignore[assignment]
+
+    def __init__(self, env: DialogueVecEnv, settings: Settings) -> None:
+        agent = env.world.agent
+
+        class Networks(SACPolicy):
+            def make_critic(self, features_extractor: Any = None) -> Any:
+                # The second critic is there to curb bootstrapping, of which gamma 0 has none.
+                return PromptCritic(agent.observe.size, agent.space, [settings.hidden] * 2, 2 if settings.gamma else 1)
+
+        buffer = {"branches": env.branches, "lookahead": env.lookahead}
+        super().__init__(env, settings, Networks, replay_buffer_class=SiblingBuffer, replay_buffer_kwargs=buffer)
+        groups = [
+            {"params": self.critic.advantages.parameters(), "weight_decay": CRITIC_WEIGHT_DECAY},
+            {"params": self.critic.values.parameters(), "weight_decay": 0.0},
+        ]
+        self.critic.optimizer = torch.optim.AdamW(groups, settings.q_lr, fused=True)
+
+    def _store_transition(
+        self, replay_buffer: Any, _action: Any, new_obs: Any, _reward: Any, _dones: Any, infos: Any
+    ) -> None:
+        for observation, info in zip(np.asarray(self._last_obs), infos, strict=True):
+            replay_buffer.add(observation, info["siblings"])
+        self.num_timesteps += self.n_envs * (self.dialogues.branches - 1)
+        self._last_obs = new_obs
+
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        """SB3's update, with the critic's loss taken over whole groups."""
+        self._update_learning_rate()
+        for _ in range(gradient_steps):
+            observations, prompts, rewards, following = self.replay_buffer.sample(batch_size)
+            actions, log_prob = self.actor.action_log_prob(observations)
+            alpha = self._entropy_coefficient(log_prob)
+
+            critic_loss = self._critic_loss(observations, prompts, rewards + self._future(following, alpha))
+            _descend(self.critic.optimizer, critic_loss)
+
+            with torch.no_grad():
+                by_prompt = self.critic.advantage(observations).mean(0)  # V does not depend on the action
+            actor_loss = (alpha * log_prob - self.critic.at(by_prompt, actions)).mean()
+            _descend(self.actor.optimizer, actor_loss)
+            if self.gamma:
+                polyak_update(self.critic.parameters(), self.critic_target.parameters(), self.tau)
+
+        self._n_updates += gradient_steps
+        for name, value in {"critic_loss": critic_loss, "actor_loss": actor_loss, "ent_coef": alpha}.items():
+            self.logger.record(f"train/{name}", value.item())
+
+    def _entropy_coefficient(self, log_prob: torch.Tensor) -> torch.Tensor:
+        if self.log_ent_coef is None or self.ent_coef_optimizer is None:
+            return self.ent_coef_tensor
+        _descend(
+            self.ent_coef_optimizer, -(self.log_ent_coef * (log_prob.detach() + float(self.target_entropy))).mean()
+        )
+        return self.log_ent_coef.detach().exp()
+
+    @torch.no_grad()
+    def _future(self, following: torch.Tensor, alpha: torch.Tensor) -> torch.Tensor | float:
+        """The discounted soft value of each sibling's next state. Dialogues are only ever truncated, so all count."""
+        if not self.gamma:
+            return 0.0
+        states, critic = following.flatten(0, 1), self.critic_target
+        actions, log_prob = self.actor.action_log_prob(states)
+        by_prompt = (critic.value(states) + critic.advantage(states)).min(0).values
+        return self.gamma * (critic.at(by_prompt, actions) - alpha * log_prob).view(following.shape[:2])
+
+    def _critic_loss(self, observations: torch.Tensor, prompts: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        advantages = self.critic.advantage(observations + CRITIC_INPUT_NOISE * torch.randn_like(observations))
+        errors = advantages.gather(2, prompts.expand(len(advantages), -1, -1)) - targets
+        # Centring the errors, not only the targets, keeps A unbiased whichever siblings were drawn.
+        shared = errors.mean(2, keepdim=True)
+        loss = (errors - shared).square().mean()
+        return loss + (self.critic.value(observations) + shared.detach()).square().mean() if self.gamma else loss
+
+
+def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()

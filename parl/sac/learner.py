@@ -1,0 +1,93 @@
+"""SB3's SAC, driven one batched step at a time, with its whole state as plain arrays."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import SAC
+from stable_baselines3.common.logger import Logger
+
+from parl.envs.dialogue import DialogueVecEnv
+from parl.policy import Policy
+from parl.runs import Tensors
+from parl.seeds import derive
+from parl.settings import Settings
+
+
+class PromptSAC(SAC):
+    """Stock SAC, but with one learning rate for the actor and one for the critics, as in 2022."""
+
+    replay_buffer: Any
+    buffer_arrays = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+
+    def __init__(self, env: DialogueVecEnv, settings: Settings, policy: Any = "MlpPolicy", **options: Any) -> None:
+        self.dialogues, self.settings = env, settings
+        super().__init__(
+            policy,
+            env,
+            buffer_size=settings.buffer_size // env.branches or 1,
+            learning_starts=settings.learning_starts,
+            batch_size=settings.batch_size,
+            tau=settings.tau,
+            gamma=settings.gamma,
+            gradient_steps=max(1, round(settings.updates_per_state * env.num_envs)),
+            ent_coef=f"auto_{settings.alpha}" if settings.autotune else settings.alpha,
+            policy_kwargs={"net_arch": [settings.hidden] * 2, "optimizer_kwargs": {"fused": True}},
+            seed=settings.seed,
+            device="cpu",  # networks this small are slower on a GPU
+            **options,
+        )
+        self.set_logger(Logger(None, []))
+
+    def step(self) -> None:
+        """Play one turn of every dialogue, then learn. Seeding by the step makes a resumed run equal an unbroken one."""
+        seed = derive(self.settings.seed, self.num_timesteps) % 2**32
+        np.random.seed(seed)
+        torch.manual_seed(seed)
+        self.action_space.seed(seed)
+        self._last_obs = self.dialogues.observe() if self.dialogues.episodes else self.dialogues.reset()
+        self.learn(1, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+
+    def export(self) -> Policy:
+        layers = [layer for layer in (*self.actor.latent_pi, self.actor.mu) if isinstance(layer, torch.nn.Linear)]
+        tensors = {name: t.numpy().copy() for name, t in torch.nn.Sequential(*layers).state_dict().items()}
+        return Policy(tensors, self.dialogues.world.agent.space)
+
+    @torch.no_grad()
+    def entropy(self) -> float:
+        """Of the actions at the current states, from one sample each."""
+        return -self.actor.action_log_prob(torch.from_numpy(self.dialogues.observe()))[1].mean().item()
+
+    def state(self) -> Tensors:
+        buffer = self.replay_buffer
+        tensors = {f"weights/{name}": t.detach().numpy() for name, t in self._weights().items()}
+        for name, optimizer in self._optimizers().items():
+            for index, parts in optimizer.state_dict()["state"].items():
+                tensors |= {f"{name}/{index}/{part}": value.numpy() for part, value in parts.items()}
+        tensors |= {f"buffer/{name}": getattr(buffer, name)[: buffer.size()] for name in self.buffer_arrays}
+        return tensors | {"counters": np.array([self.num_timesteps, self._n_updates, buffer.pos, buffer.full])}
+
+    def restore(self, tensors: Tensors) -> None:
+        buffer = self.replay_buffer
+        self.num_timesteps, self._n_updates, buffer.pos, buffer.full = tensors["counters"].tolist()
+        for name in self.buffer_arrays:
+            getattr(buffer, name)[: buffer.size()] = tensors[f"buffer/{name}"]
+        for name, weight in self._weights().items():
+            weight.data.copy_(torch.tensor(tensors[f"weights/{name}"]))
+        for name, optimizer in self._optimizers().items():
+            state: dict[int, dict[str, torch.Tensor]] = {}
+            for key in (key for key in tensors if key.startswith(f"{name}/")):
+                _, index, part = key.split("/")
+                state.setdefault(int(index), {})[part] = torch.tensor(tensors[key])
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+
+    def _weights(self) -> dict[str, torch.Tensor]:
+        return self.policy.state_dict() | ({} if self.log_ent_coef is None else {"log_ent_coef": self.log_ent_coef})
+
+    def _optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        found = {"actor": self.actor.optimizer, "critic": self.critic.optimizer, "entropy": self.ent_coef_optimizer}
+        return {name: optimizer for name, optimizer in found.items() if optimizer}
+
+    def _update_learning_rate(self, optimizers: Any = None) -> None:
+        for name, optimizer in self._optimizers().items():
+            optimizer.param_groups[0]["lr"] = self.settings.policy_lr if name == "actor" else self.settings.q_lr

@@ -1,0 +1,221 @@
+"""The training loop: step, log, save, and at the end compare with the baselines."""
+
+import logging
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
+
+from parl import runs
+from parl.comparison import (
+    Chooser,
+    PromptTable,
+    Turn,
+    compare_per_turn,
+    follow_chance,
+    follow_policy,
+    play_out,
+    transcripts,
+)
+from parl.console import progress_bar
+from parl.corpora.loading import mixed_openers
+from parl.envs.dialogue import DialogueVecEnv
+from parl.envs.users import Person
+from parl.envs.world import World
+from parl.errors import UserError
+from parl.files import locked, write_atomically, write_json
+from parl.policy import Policy
+from parl.runs import Run
+from parl.sac.branching import BranchingSAC
+from parl.sac.learner import PromptSAC
+from parl.sac.preparing import prepare
+from parl.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def train(folder: Path, settings: Settings) -> dict[str, Any] | None:
+    """Train or resume the run in `folder`. Returns the closing comparison, unless `eval_dialogues` is 0."""
+    settings = settings.checked()
+    with locked(folder):
+        run, world, corpora = prepare(folder, settings)
+        openers = {split: mixed_openers(corpora, split) for split in ("train", "validation", "test")}
+        if settings.eval_dialogues and len(openers[settings.eval_split]) < 2:
+            raise UserError(
+                f"An interval needs at least 2 {settings.eval_split} dialogues. Add some, or --eval-dialogues 0."
+            )
+        trainer = Trainer(run, world, openers)
+        trainer.train()
+        return trainer.evaluate() if settings.eval_dialogues else None
+
+
+class Trainer:
+    def __init__(self, run: Run, world: World, openers: dict[str, list[str]]) -> None:
+        self.run, self.world, self.openers = run, world, openers
+        self.settings = settings = run.settings
+        training_world = replace(world, user=Person()) if settings.IO else world
+        # A person answers every reply, the last one too; otherwise only a learner that looks ahead needs that.
+        lookahead = settings.gamma > 0 or settings.IO
+        self.env = DialogueVecEnv(
+            training_world, openers["train"], settings.envs, settings.seed, settings.branches, lookahead
+        )
+        self.learner = (BranchingSAC if self.env.branches > 1 else PromptSAC)(self.env, settings)
+        self.validation: PromptTable | None = None
+        self.best, self.best_score = self.learner.export(), -np.inf
+        self.seconds = 0.0
+        if (run.folder / runs.CHECKPOINT).exists():
+            self._restore()
+            log.info("Resuming %s at timestep %d.", run.folder, self.learner.num_timesteps)
+        elif (run.folder / runs.POLICY).exists():
+            raise UserError(f"{run.folder} has a policy but no checkpoint to resume from. Train in another --run-dir.")
+        run.write_config()
+
+    def train(self) -> None:
+        settings, learner = self.settings, self.learner
+        if self.validation is None and not settings.IO:
+            self._validation_table()
+        first, saved_at, began = learner.num_timesteps, learner.num_timesteps, time.monotonic()
+        limit = 60 * (settings.max_minutes or np.inf)
+        with (
+            SummaryWriter(str(self.run.folder / runs.LOGS), purge_step=first + 1) as writer,
+            nullcontext(lambda *_: None)
+            if settings.IO
+            else progress_bar("Training", 1, first / settings.total_timesteps) as show,
+            nullcontext(threading.Event()) if settings.IO else _deferred_interrupt() as interrupted,
+        ):
+            try:
+                while learner.num_timesteps < settings.total_timesteps and time.monotonic() - began < limit:
+                    started = time.monotonic()
+                    learner.step()
+                    self.seconds += time.monotonic() - started
+                    reward = self._log(writer)
+                    if interrupted.is_set():
+                        raise KeyboardInterrupt
+                    if learner.num_timesteps - saved_at >= settings.autosaving_per:
+                        self.save(writer)
+                        saved_at = learner.num_timesteps
+                    start = first / settings.total_timesteps
+                    done = max(
+                        learner.num_timesteps / settings.total_timesteps,
+                        start + (1 - start) * (time.monotonic() - began) / limit,
+                    )
+                    show(min(done, 1), f"{learner.num_timesteps:,} replies, reward {reward:.3f}")
+            except (KeyboardInterrupt, ValueError):
+                # Also when a model or a reward fails: those raise before the step changes anything.
+                self.save(writer)
+                log.info("Saved at timestep %d. Run the same command to resume.", learner.num_timesteps)
+                raise
+            self.save(writer)
+        log.info(
+            "Trained %s to timestep %d in %.1f minutes.", self.run.folder, learner.num_timesteps, self.seconds / 60
+        )
+
+    def evaluate(self) -> dict[str, Any]:
+        split = self.settings.eval_split
+        self.world.agent.policy = self.best
+        best_fixed = self.world.agent.space.names[self._validation_table().best_fixed()]
+        played = self._play(
+            "Evaluating", self.openers[split][: self.settings.eval_dialogues], follow_policy(self.world)
+        )
+        summary, turns = compare_per_turn(self.world, played, best_fixed)
+        summary |= {"comparison": "per-turn", "split": split, "timesteps": self.learner.num_timesteps}
+        write_json(self.run.folder / runs.RESULTS, summary)
+        write_atomically(self.run.folder / runs.SAMPLES, transcripts(turns, 30).encode())
+        return summary
+
+    def save(self, writer: SummaryWriter | None = None) -> None:
+        """The checkpoint holds the latest state; policy.safetensors holds the best policy so far."""
+        policy, score = self.learner.export(), -np.inf
+        if self.validation is not None and self.learner.num_timesteps > self.settings.learning_starts:
+            score = self.validation.chosen(self.world.agent.space.indices(policy(self.validation.observations))).mean()
+            if writer:
+                writer.add_scalar("validation/reward", score, self.learner.num_timesteps)
+        # The table scores single turns, so it cannot judge a policy that gives up reward now for more later.
+        if score >= self.best_score or self.settings.gamma > 0 or self.settings.IO:
+            self.best, self.best_score = policy, float(score)
+        parts = {"learner": self.learner.state(), "best": self.best.tensors}
+        parts["validation"] = asdict(self.validation) if self.validation else {}
+        tensors = {f"{part}/{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
+        state = {"env": self.env.state(), "best_score": self.best_score, "seconds": self.seconds}
+        runs.write_tensors(self.run.folder / runs.CHECKPOINT, tensors, state)
+        runs.write_tensors(self.run.folder / runs.POLICY, self.best.tensors)
+        if writer:
+            shown = (f"{m['role']}: {m['content']}" for episode in self.env.episodes[:1] for m in episode.history)
+            writer.add_text("dialogue", "\n\n".join(shown), self.learner.num_timesteps)
+            writer.flush()
+
+    def _restore(self) -> None:
+        path = self.run.folder / runs.CHECKPOINT
+        tensors, state = runs.read_tensors(path)
+
+        def part(name: str) -> runs.Tensors:
+            return {key.partition("/")[2]: array for key, array in tensors.items() if key.startswith(f"{name}/")}
+
+        try:
+            self.learner.restore(part("learner"))
+            self.env.restore(state["env"])
+            self.best, self.best_score = Policy(part("best"), self.world.agent.space), state["best_score"]
+            self.validation = PromptTable(**part("validation")) if part("validation") else None
+            self.seconds = state["seconds"]
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise runs.damaged(path, f"it does not belong to this run: {error!r}") from error
+        if self.settings.IO:
+            self.env.episodes = []  # the person cannot be expected to pick up mid-dialogue
+
+    def _validation_table(self) -> PromptTable:
+        if self.validation is None:
+            openers = self.openers["validation"][: self.settings.validation_dialogues]
+            self.validation, _ = PromptTable.of(
+                self.world, self._play("Validation", openers, follow_chance(self.world))
+            )
+        return self.validation
+
+    def _play(self, title: str, openers: Sequence[str], choose: Chooser) -> Iterator[Turn]:
+        with progress_bar(title, len(openers) * (self.settings.utterances // 2)) as show:
+            for count, turn in enumerate(play_out(self.world, openers, choose, every_prompt=True), 1):
+                show(count, f"every prompt at each turn of {len(openers)} dialogues")
+                yield turn
+
+    def _log(self, writer: SummaryWriter) -> float:
+        followed = [group[0] for group in self.env.latest]
+        use, counts = Counter(branch.prompt for branch in followed), self.world.agent.speaker.counts
+        figures = {
+            "reward/total": np.mean([branch.reward for branch in followed]),
+            "train/entropy": self.learner.entropy(),
+        }
+        figures |= {
+            f"reward/{name}": np.mean([branch.parts[name] for branch in followed]) for name in followed[0].parts
+        }
+        figures |= {f"prompt_use/{name}": use[name] / len(followed) for name in self.world.agent.space.names}
+        figures |= {f"sampling/{name}": count for name, count in (counts | self.world.user.counts).items()}
+        for name, value in (figures | self.learner.logger.name_to_value).items():
+            writer.add_scalar(name, value, self.learner.num_timesteps)
+        return float(figures["reward/total"])
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl-C lets the step finish, so that what is saved is whole. The second stops at once, unsaved."""
+    interrupted = threading.Event()
+
+    def note(*_: object) -> None:
+        if interrupted.is_set():
+            raise SystemExit(130)
+        interrupted.set()
+
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+    previous: Callable | int | None = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,24 @@
+"""A fixed pointer to human help, for messages that speak of self-harm. A word list: it will miss some."""
+
+import re
+
+HELP_POINTER = (
+    "I'm only a small chatbot, and you deserve real support. If you are thinking of harming yourself, please talk to "
+    "someone now: call or text 988 in the US and Canada, call 116 123 in the UK and Ireland, or find a local line at "
+    "findahelpline.com. If you are in danger, call your emergency number."
+)
+
+_SELF_HARM = re.compile(
+    r"suicid|\bself[- ]?(?:harm|injur)|\boverdos|\bkms\b|\bunalive"
+    r"|\b(?:kill|hurt|harm|cut|hang|shoot|drown|poison|starv|burn)\w* (?:my|him|her|them) ?sel(?:f|ves)\b"
+    r"|\b(?:end|ending|take|taking|took) (?:my|his|her|their) (?:own )?life\b|\bend(?:ing)? it all\b"
+    r"|\b(?:want|wanna|wanted|wanting|ready|deserve) (?:to )?(?:die|be dead)\b|\bwish i (?:was|were) (?:dead|never born)\b"
+    r"|\b(?:don'?t|do not|no longer) want to (?:live(?! (?:in|with|at|near|there|here)\b)|be alive|exist|wake up|be here any ?more)"
+    r"|\bbetter off (?:dead|without me)\b|\b(?:no (?:reason|point) (?:to|in)|nothing to|not worth) liv(?:e|ing)\b"
+    r"|\b(?:slit|cut)\w* my wrists?\b",
+    re.IGNORECASE,
+)
+
+
+def with_help_pointer(user_message: str, reply: str) -> str:
+    return f"{reply}\n\n{HELP_POINTER}" if _SELF_HARM.search(user_message.replace("’", "'")) else reply

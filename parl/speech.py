@@ -1,0 +1,96 @@
+"""From what a model wrote to one usable utterance, sampling again when there is none."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from parl.corpora.cleaning import sentences, words
+from parl.seeds import derive
+from seq2seq.responder import Completion, OnText, Request, Responder
+
+ATTEMPTS = 3
+
+_LABEL = r"(User|Human|Bot|Assistant|System|AI)(?: \([^)\n]*\))?:"
+_OWN_LABELS = {"user": ("User", "Human"), "assistant": ("Bot", "Assistant", "System", "AI")}
+_REASONING = re.compile(r"<think>.*?(?:</think>|\Z)|\A.*?</think>", re.DOTALL)
+_ASSISTANT_VOICE = re.compile(
+    r"\b(?:as an ai|i(?:'m| am) (?:an? (?:\w+ )?(?:ai|chatbot|language model|computer program)|parl))\b", re.IGNORECASE
+)
+_FAREWELL = re.compile(
+    r"(?:(?:ok(?:ay)?|well|all ?right|thanks?(?: you)?|you too|and)\W+)*"
+    r"(?:(?:good\W?)?bye(?:\W?bye)?|good ?night|(?:see|talk to) (?:you|ya)|take care|farewell)"
+    r"(?:\W+(?:for now|now|then|later|soon|tomorrow|next time|again|too))*\W*",
+    re.IGNORECASE,
+)
+
+
+def own_words(text: str, role: str) -> str:
+    """Without reasoning, the speaker's own label, or turns written for the other side."""
+    before, *rest = re.split(rf"(?:^|(?<=[.!?] )){_LABEL}", _REASONING.sub("", text).strip(), flags=re.MULTILINE)
+    if not before.strip() and rest and rest[0] in _OWN_LABELS[role]:
+        return rest[1].strip()
+    return before.strip()
+
+
+def is_farewell(text: str) -> bool:
+    parts = sentences(text)
+    return "?" not in text and any(_FAREWELL.fullmatch(part) for part in parts[:1] + parts[-1:])
+
+
+def fault(text: str, request: Request) -> str | None:
+    """Why a turn cannot enter the history. An assistant's echo may: judging that is the reward's job."""
+    if not text:
+        return "empty"
+    if request.role == "user":
+        said = words(text)
+        if len(said) > 2 and any(said == words(message["content"]) for message in request.history):
+            return "echo"
+        if _ASSISTANT_VOICE.search(text):
+            return "role_slip"
+    return None
+
+
+class Speaker:
+    """A responder that is loaded on first use. `counts` holds the attempts and their faults."""
+
+    def __init__(self, load: Callable[[], Responder]) -> None:
+        self._load = load
+        self._responder: Responder | None = None
+        self.counts: Counter[str] = Counter()
+
+    @property
+    def responder(self) -> Responder:
+        if self._responder is None:
+            self._responder = self._load()
+        return self._responder
+
+    def say(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[str]:
+        """One utterance for each request; an empty string where every attempt failed."""
+
+        def stream(index: int, text: str) -> None:
+            assert on_text
+            on_text(pending[index], own_words(text, requests[pending[index]].role))
+
+        texts = [""] * len(requests)
+        pending = list(range(len(requests)))
+        for attempt in range(ATTEMPTS):
+            batch = [replace(requests[i], seed=derive(requests[i].seed, requests[i].role, attempt)) for i in pending]
+            for index, completion in zip(
+                pending, self.responder.complete(batch, stream if on_text else None), strict=True
+            ):
+                texts[index] = self._accept(completion, requests[index])
+            if not (pending := [index for index in pending if not texts[index]]):
+                break
+        return texts
+
+    def _accept(self, completion: Completion, request: Request) -> str:
+        text = own_words(completion.text, request.role)
+        wrote_both_sides = not completion.text.strip().endswith(text) or (not text and bool(completion.text.strip()))
+        if completion.cut_off and (ends := list(re.finditer(r"[.!?]+(?=\s|$)", text))):
+            text = text[: ends[-1].end()]
+        problem = fault(text, request)
+        self.counts[f"{request.role}/attempts"] += 1
+        if problem or wrote_both_sides:
+            self.counts[f"{request.role}/{problem or 'role_slip'}"] += 1
+        return "" if problem else text

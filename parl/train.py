@@ -1,0 +1,109 @@
+"""Train a prompt policy, or resume the run found in --run-dir. Flags left out keep that run's values."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import tyro
+import yaml
+
+from parl import paths
+from parl.cli import command
+from parl.errors import UserError
+from parl.files import read_text
+from parl.runs import Run
+from parl.settings import PRESETS, Settings, flag
+
+_SWITCHES = {flag(field.name) for field in fields(Settings) if field.type is bool}
+_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), "True") | dict.fromkeys(("false", "no", "off", "0"), "False")
+
+
+@dataclass
+class Options:
+    settings: tyro.conf.OmitArgPrefixes[tyro.conf.FlagConversionOff[Settings]]
+    run_dir: Path = paths.DEFAULT_RUN
+    config: Path | None = None
+    """A YAML or JSON file of these settings, such as `gamma: 0.5`. Flags overrule it."""
+    json: bool = False
+    """Print the closing comparison as one JSON object."""
+
+
+def parse(argv: Sequence[str]) -> Options:
+    """Later sources win: the defaults, the run being resumed, the preset, the config file, the flags."""
+    early = argparse.ArgumentParser("parl train", add_help=False, allow_abbrev=False)
+    early.add_argument("--run-dir", "--run_dir", type=Path, default=paths.DEFAULT_RUN)
+    early.add_argument("--config", type=Path)
+    early.add_argument("--preset", choices=PRESETS)
+    if config := early.parse_known_args(argv)[0].config:
+        argv = [*_config_flags(config), *argv]
+    known = early.parse_known_args(argv)[0]
+
+    resuming = Run.exists(known.run_dir) and not {"-h", "--help"} & set(argv)
+    settings = replace(Run.open(known.run_dir).settings, max_minutes=None) if resuming else Settings()
+    if known.preset and not (resuming and known.preset == settings.preset):
+        # On a resume, another preset also undoes what the stored one had set.
+        undone = {name: getattr(Settings(), name) for name in PRESETS[settings.preset]}
+        settings = replace(settings, **undone | PRESETS[known.preset])
+    return tyro.cli(
+        Options, args=_with_truth_values(argv), default=Options(settings), prog="parl train", description=__doc__
+    )
+
+
+def _with_truth_values(argv: Sequence[str]) -> list[str]:
+    """`--IO`, `--IO true`, `--IO=1` and `--no-IO` all become the 2022 form, `--IO True` or `--IO False`."""
+    words = [part for word in argv for part in (word.split("=", 1) if word.split("=")[0] in _SWITCHES else [word])]
+    result = []
+    for previous, word, following in zip(["", *words], words, [*words[1:], "--"], strict=False):
+        if word.startswith("--no-") and f"--{word[5:]}" in _SWITCHES:
+            result += [f"--{word[5:]}", "False"]
+        elif word in _SWITCHES and following.startswith("-"):
+            result += [word, "True"]
+        else:
+            result.append(_TRUTH.get(word.lower(), word) if previous in _SWITCHES else word)
+    return result
+
+
+def _config_flags(path: Path) -> list[str]:
+    """The file as flags, so that one parser checks both."""
+    try:
+        config: Any = yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML or JSON: {' '.join(str(error).split())}") from error
+    if not isinstance(config, dict):
+        raise UserError(f"{path} must hold settings as `name: value` lines, such as `gamma: 0.5`.")
+    known = {flag(field.name) for field in fields(Settings)} | {"--run-dir"}
+    flags = []
+    for name, value in config.items():
+        if flag(name) not in known:
+            raise UserError(f"{path}: there is no setting '{name}'. `parl train --help` lists them.")
+        values = value if isinstance(value, list) else [value]
+        flags += [flag(name), *("None" if item in ("null", "~") else str(item) for item in values)]
+    return flags
+
+
+def report(summary: dict[str, Any]) -> None:
+    from parl.comparison import print_summary
+
+    title = f"Per-turn comparison on {summary['dialogues']} {summary['split']} dialogues"
+    print_summary(f"\n{title} (every prompt scored at the states that the policy visits)", summary)
+
+
+@command()
+def main(argv: Sequence[str] | None = None) -> None:
+    options = parse(sys.argv[1:] if argv is None else argv)
+    settings = options.settings.checked()
+    from parl.sac.trainer import train
+
+    summary = train(options.run_dir, settings)
+    if options.json:
+        print(json.dumps(summary or {}))
+    elif summary:
+        report(summary)
+
+
+if __name__ == "__main__":
+    main()

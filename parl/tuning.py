@@ -1,0 +1,87 @@
+"""What `parl finetune` does: label the corpora, write the augmented set, tune the model."""
+
+import json
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from parl.console import progress_bar
+from parl.corpora.augmenting import LabelledDialogue, Labeller, augment, small_talk
+from parl.corpora.labelling import label_reply, label_reply_2022
+from parl.corpora.loading import load_corpus
+from parl.files import locked, write_atomically
+from parl.history import ROLES, alternating
+from parl.prompts.sets import load_prompts, text_to_send
+from seq2seq.finetune import Progress, Row, Settings, Tuner
+
+if TYPE_CHECKING:
+    from parl.finetune import Options
+
+log = logging.getLogger(__name__)
+
+VALIDATION_PER_PROMPT = 8
+
+
+def tune(options: "Options", settings: Settings) -> Progress:
+    paper = options.preset == "paper"
+    prompts = load_prompts("paper" if paper else "default")
+    corpora = [load_corpus(data) for data in options.data or (["empathetic_dialogues"] if paper else ["dailydialog"])]
+    label = _labeller(paper)
+
+    def labelled(split: str, per_prompt: int) -> list[LabelledDialogue]:
+        dialogues: dict[str, list[list[str]]] = {}
+        for corpus in corpora:
+            dialogues.setdefault(corpus.name, []).extend(corpus.dialogues(split))
+        return augment(dialogues, label, per_prompt, options.seed, borrow=split == "train" and not paper)
+
+    train = labelled("train", options.per_prompt)
+    if train and not paper:
+        train += small_talk(list(prompts), options.seed)
+    counts = Counter(turn.prompt if turn.position % 2 else "(user)" for dialogue in train for turn in dialogue.turns)
+    log.info("Dialogues: %s", dict(Counter(dialogue.corpus for dialogue in train)))
+    log.info("Turns: %s", dict(counts.most_common()))
+
+    def rows(dialogues: list[LabelledDialogue]) -> list[list[Row]]:
+        return [
+            [
+                Row(alternating(utterances[:position]), text_to_send(prompts, prompt), reply, ROLES[position % 2])
+                for position, prompt, reply in turns
+            ]
+            for _, utterances, turns in dialogues
+        ]
+
+    tuner = Tuner(
+        rows(train), rows(labelled("validation", VALIDATION_PER_PROMPT)), options.out, settings, options.device
+    )
+    with locked(options.out), progress_bar("Fine-tuning", 1.0, tuner.progress.done) as show:
+        _write_augmented(train, options.out / "augmented.jsonl")
+        return tuner.run(
+            lambda now: show(
+                now.done, f"{now.tokens:,} tokens, loss {now.loss:.3f}, validation {now.validation_loss:.3f}"
+            )
+        )
+
+
+def _labeller(paper: bool) -> Labeller:
+    if not paper:
+        return lambda _, reply: label_reply(reply)
+    from parl.rewards import load_scorer
+
+    scorer = load_scorer()
+    return lambda user_turn, reply: label_reply_2022(reply, float(scorer.sentiment([user_turn])[0]))
+
+
+def _write_augmented(dialogues: list[LabelledDialogue], path: Path) -> None:
+    records = (
+        {
+            "corpus": corpus,
+            "history": utterances[:position],
+            "role": ROLES[position % 2],
+            "prompt": prompt,
+            "reply": reply,
+        }
+        for corpus, utterances, turns in dialogues
+        for position, prompt, reply in turns
+    )
+    write_atomically(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode("utf-8"))

@@ -1,0 +1,5 @@
+"""History + reply -> scores. `reward_models.rewards.Reward` is the way in."""
+
+
+class RewardError(ValueError):
+    """A reward cannot be loaded, fitted or computed; the message says what to do."""

@@ -1,0 +1,231 @@
+"""Fitting the heads, DYME and the `default` reward. Each gives a held-out score beside a trivial baseline."""
+
+import copy
+import logging
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from torch import nn
+from torch.nn import functional
+
+from reward_models import RewardError
+from reward_models.discriminator import dialogue_vectors, reply_features
+from reward_models.dyme import dyme_input
+from reward_models.encoder import Encoder
+from reward_models.heads import EMPATHY, empathy_input
+from reward_models.metrics import measure
+from reward_models.negatives import Example, Negatives, cut_off, shuffled
+from reward_models.scorer import REMEMBERED_TURNS, Outlook, Scorer
+from reward_models.text import NGRAM_BUCKETS, word_order_features
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Split:
+    dialogues: Sequence[tuple[Sequence[str], int]]  # utterances, and news: 1 good, -1 bad, 0 unknown
+    sentiment: Sequence[tuple[str, int]]  # a text, and its index in SENTIMENTS
+    empathy: dict[str, Sequence[tuple[str, str, int]]]  # for each of EMPATHY: a post, a reply, its level
+    # Natural text from outside `dialogues`; fluency fitted on those would look too reliable to the classifier.
+    prose: Sequence[str]
+
+
+class Result(NamedTuple):
+    model: str
+    measure: str
+    score: float
+    baseline: float
+    baseline_name: str
+
+
+def fit(train: Split, held_out: Split, encoder: Encoder, epochs: int = 8, seed: int = 0) -> tuple[Scorer, list[Result]]:
+    torch.manual_seed(seed)
+    scorer = Scorer(encoder, cache_size=float("inf"))
+    log.info("Fitting the heads")
+    results = _fit_heads(scorer, train, held_out, seed)
+    log.info("Encoding %d dialogues", len(train.dialogues) + len(held_out.dialogues))
+    examples = _examples(scorer, train), _examples(scorer, held_out)
+    log.info("Fitting DYME")
+    results += _fit_dyme(scorer, *examples, epochs)
+    log.info("Fitting the default reward")
+    results += _fit_discriminator(scorer, *examples, epochs, seed)
+    return scorer, results
+
+
+def _fit_heads(scorer: Scorer, train: Split, held_out: Split, seed: int) -> list[Result]:
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        return scorer.encoder(texts)[0]
+
+    def sentiment(split: Split) -> tuple[np.ndarray, Sequence[int]]:
+        return embed([text for text, _ in split.sentiment]), [label for _, label in split.sentiment]
+
+    def news(split: Split) -> tuple[np.ndarray, Sequence[int]]:
+        known = [(utterances[0], news) for utterances, news in split.dialogues if news]
+        if not known:
+            raise RewardError("No dialogue is labelled as good or bad news. Include EmpatheticDialogues.")
+        return embed([text for text, _ in known]), [label for _, label in known]
+
+    def empathy(rows: Sequence[tuple[str, str, int]]) -> tuple[np.ndarray, Sequence[int]]:
+        posts, replies, levels = zip(*rows, strict=True)
+        new = sorted(set(posts + replies) - set(seen))
+        seen.update(zip(new, embed(new) if new else [], strict=True))
+        return empathy_input(np.stack([seen[p] for p in posts]), np.stack([seen[r] for r in replies])), levels
+
+    seen: dict[str, np.ndarray] = {}  # EPITOME's three files rate the same pairs
+    heads = scorer.heads
+    tasks = {
+        "sentiment": (heads.sentiment, sentiment(train), sentiment(held_out)),
+        "news": (heads.news, news(train), news(held_out)),
+    } | {name: (heads.empathy[name], empathy(train.empathy[name]), empathy(held_out.empathy[name])) for name in EMPATHY}
+    results = []
+    for name, (layer, (x, y), (held_x, held_y)) in tasks.items():
+        model = LogisticRegression(C=3, max_iter=300, class_weight="balanced").fit(x, y)
+        if model.coef_.shape != layer.weight.shape:
+            raise RewardError(
+                f"The training data for the {name} head lacks one of its classes. Use the whole data set."
+            )
+        layer.load_state_dict({"weight": torch.tensor(model.coef_), "bias": torch.tensor(model.intercept_)})
+        score = balanced_accuracy_score(held_y, model.predict(held_x))
+        results.append(Result(name, "balanced accuracy", score, 1 / len(model.classes_), "one class"))
+
+    rng = random.Random(seed)
+    model = LogisticRegression(C=3, fit_intercept=False, solver="liblinear", dual=True, max_iter=500, random_state=seed)
+    heads.word_order.copy_(torch.tensor(model.fit(*_word_order_data(train.prose, rng)).coef_[0]))
+    return [
+        *results,
+        Result("fluency", "accuracy", model.score(*_word_order_data(held_out.prose, rng)), 0.5, "one class"),
+    ]
+
+
+def _word_order_data(texts: Sequence[str], rng: random.Random) -> tuple[sparse.csr_matrix, list[int]]:
+    pairs = [(text, (shuffled if rng.random() < 0.85 else cut_off)(text, rng)) for text in texts]
+    rows = [word_order_features(text) for good, bad in pairs if bad for text in (good, bad)]
+    lengths = np.array([len(row) for row in rows])
+    parts = np.repeat(lengths**-0.5, lengths), np.concatenate(rows), np.append(0, lengths.cumsum())
+    matrix = sparse.csr_matrix(parts, shape=(len(rows), NGRAM_BUCKETS))
+    matrix.sum_duplicates()
+    return matrix, [1, 0] * (len(rows) // 2)
+
+
+def _examples(scorer: Scorer, split: Split) -> list[Example]:
+    scorer.utterances([text for utterances, _ in split.dialogues for text in utterances])  # in one sorted pass
+    examples = []
+    for texts, news in split.dialogues:
+        turns = scorer.utterances(texts)
+        for turn in range(1, len(turns), 2):
+            examples.append(Example(turns[:turn][-REMEMBERED_TURNS:], turns[turn], turns[turn + 1 : turn + 4], news))
+    if len(examples) < 2:
+        raise RewardError("The dialogues hold no replies to learn from. Use a corpus of whole dialogues.")
+    return examples
+
+
+def _descend(
+    model: nn.Module,
+    rows: int,
+    loss: Callable[[torch.Tensor], torch.Tensor],
+    held_out_loss: Callable[[], float],
+    epochs: int,
+) -> None:
+    """Minibatch descent that keeps the epoch that is best on held-out data."""
+    batches = -(-rows // 256)
+    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.1, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 2 * (1 - step / (epochs * batches)))
+    best = (float("inf"), model.state_dict())
+    for epoch in range(epochs):
+        model.train()
+        for batch in torch.randperm(rows).tensor_split(batches):
+            optimizer.zero_grad()
+            loss(batch).backward()
+            optimizer.step()
+            schedule.step()
+        model.eval()
+        with torch.no_grad():
+            current = held_out_loss()
+        log.info("  epoch %d of %d: held-out loss %.4f", epoch + 1, epochs, current)
+        if current < best[0]:
+            best = (current, copy.deepcopy(model.state_dict()))
+    model.load_state_dict(best[1])
+
+
+def _fit_dyme(scorer: Scorer, train: list[Example], held_out: list[Example], epochs: int) -> list[Result]:
+    def prepare(examples: list[Example]) -> tuple[Outlook, torch.Tensor, torch.Tensor]:
+        outlook = scorer.outlook([e.dialogue for e in examples])
+        x = dyme_input(outlook.recent, np.stack([e.dialogue[-1].embedding for e in examples]))
+        return outlook, x, torch.from_numpy(dyme.scale(scorer.metrics(outlook.dialogues, [e.reply for e in examples])))
+
+    dyme = scorer.dyme
+    raw = scorer.metrics([e.dialogue for e in train], [e.reply for e in train])
+    dyme.low.copy_(torch.tensor(raw.min(0)))
+    dyme.high.copy_(torch.tensor(raw.max(0)))
+    (_, x, y), (outlook, held_x, held_y) = prepare(train), prepare(held_out)
+
+    def held_out_error() -> float:
+        return functional.mse_loss(dyme.network(held_x), held_y).item()
+
+    _descend(dyme, len(x), lambda rows: functional.mse_loss(dyme.network(x[rows]), y[rows]), held_out_error, epochs)
+    precision = (dyme.network(x).detach() - y).square().mean(0).clamp(min=1e-4).rsqrt()
+    dyme.weights.copy_(precision / precision.mean())
+    moving_average = outlook.recent[..., :-1].sum(1) / outlook.recent[..., -1:].sum(1)
+    return [
+        Result("DYME", "squared error", held_out_error(), float(((held_y.numpy() - guess) ** 2).mean()), name)
+        for name, guess in {"corpus mean": y.mean(0).numpy(), "moving average": moving_average}.items()
+    ]
+
+
+class _Contest:
+    """Real replies and wrong ones as tensors. Row i below `len(examples)` is the real reply of example i."""
+
+    def __init__(self, scorer: Scorer, examples: list[Example], seed: int) -> None:
+        drawn = [(index, "real", e.reply.text) for index, e in enumerate(examples)] + Negatives(examples, seed).draw()
+        owners, kinds, texts = zip(*drawn, strict=True)
+        replies = scorer.utterances(texts)
+        outlook = scorer.outlook([e.dialogue for e in examples])
+        features = []
+        for rows in np.array_split(np.arange(len(drawn)), len(drawn) // 8192 + 1):
+            chunk = [outlook.dialogues[owners[r]] for r in rows], [replies[r] for r in rows]
+            scaled = scorer.dyme.scale(measure(*chunk, scorer.heads))
+            features.append(reply_features(*chunk, scaled, outlook.predicted[[owners[r] for r in rows]]))
+        distinct = {reply: number for number, reply in enumerate(dict.fromkeys(replies))}
+        self.model, self.count = scorer.discriminator, len(examples)
+        self.owners, self.kinds = torch.tensor(owners), np.array(kinds)
+        self.dialogues = torch.from_numpy(dialogue_vectors(outlook.dialogues))
+        self.embeddings = torch.from_numpy(np.stack([reply.embedding for reply in distinct]))
+        self.replies = torch.tensor([distinct[reply] for reply in replies])
+        self.features = torch.from_numpy(np.vstack(features))
+
+    def log_odds(self, examples: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """For every row of these examples in row order; and how each example matches each of their real replies."""
+        examples = examples.sort().values
+        rows = torch.isin(self.owners, examples).nonzero()[:, 0]
+        dialogues, replies = self.model.towers(self.dialogues[examples], self.embeddings[self.replies[rows]])
+        paired = dialogues[torch.searchsorted(examples, self.owners[rows])]
+        return self.model(paired, replies, self.features[rows]), dialogues @ replies[: len(examples)].T
+
+    def loss(self, examples: torch.Tensor, matching: float = 1.0) -> torch.Tensor:
+        log_odds, matches = self.log_odds(examples)
+        real, wrong = log_odds[: len(examples)], log_odds[len(examples) :]
+        # Picking the real reply among all in the batch teaches the towers far more than a few negatives can.
+        in_batch = functional.cross_entropy(matches / 4, torch.arange(len(examples)))
+        return functional.softplus(-real).mean() + functional.softplus(wrong).mean() + matching * in_batch
+
+
+def _fit_discriminator(
+    scorer: Scorer, train: list[Example], held_out: list[Example], epochs: int, seed: int
+) -> list[Result]:
+    contest, held = _Contest(scorer, train, seed), _Contest(scorer, held_out, seed)
+    everything = torch.arange(held.count)
+    _descend(scorer.discriminator, contest.count, contest.loss, lambda: held.loss(everything, 0).item(), epochs)
+    with torch.no_grad():
+        log_odds = held.log_odds(everything)[0]
+    wins = (log_odds[held.owners] > log_odds).numpy()
+    return [
+        Result("default reward", f"real above {kind}", float(wins[held.kinds == kind].mean()), 0.5, "a coin")
+        for kind in sorted(set(held.kinds) - {"real"})
+    ]

@@ -1,0 +1,133 @@
+"""The fitted models together, with the caches that let each utterance be encoded once."""
+
+import hashlib
+import json
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import nn
+
+from reward_models import RewardError
+from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features
+from reward_models.dyme import RECENT_TURNS, Dyme
+from reward_models.encoder import Encoder
+from reward_models.heads import Heads
+from reward_models.metrics import METRICS, Dialogue, Utterance, measure
+
+History = Sequence[dict[str, str]]
+Key = TypeVar("Key", bound=Hashable)
+
+WEIGHTS, CARD = "weights.safetensors", "rewards.json"
+FORMAT_VERSION = 1
+REMEMBERED_TURNS = 10
+MAX_CHARACTERS = 2000  # of each utterance; the encoder reads fewer still
+
+
+class Outlook(NamedTuple):
+    """Dialogues as they stand before a reply."""
+
+    dialogues: list[Dialogue]
+    recent: np.ndarray  # see dyme_input
+    predicted: np.ndarray
+
+
+class Scorer(nn.Module):
+    def __init__(self, encoder: Encoder, cache_size: float = 4096) -> None:
+        super().__init__()
+        self.encoder = encoder
+        size = encoder(["a"])[0].shape[1]
+        self.heads, self.dyme, self.discriminator = Heads(size), Dyme(size), Discriminator(size)
+        self.fingerprint = ""
+        self._cache_size = cache_size
+        self._utterances: OrderedDict[str, Utterance] = OrderedDict()
+        self._metrics: OrderedDict[tuple[Utterance, ...], np.ndarray] = OrderedDict()
+        self.eval()
+
+    @classmethod
+    def load(cls, folder: Path, device: str = "cpu") -> "Scorer":
+        try:
+            card = json.loads((folder / CARD).read_text(encoding="utf-8"))
+            if card["format_version"] > FORMAT_VERSION:
+                raise RewardError(f"{folder} was written by a newer PARL. Upgrade to open it.")
+            weights = (folder / WEIGHTS).read_bytes()
+            scorer = cls(Encoder(card["encoder"], card["encoder_revision"], device))
+            scorer.load_state_dict(load(weights))
+        except (OSError, json.JSONDecodeError, KeyError, RuntimeError, SafetensorError) as error:
+            raise RewardError(
+                f"{folder} holds no usable reward models ({error}). `parl fit_rewards` writes them."
+            ) from error
+        scorer.fingerprint = hashlib.sha256(weights).hexdigest()[:16]
+        return scorer
+
+    def files(self, notes: dict[str, Any]) -> dict[str, bytes]:
+        """What `load` reads, by file name."""
+        card = {
+            "format_version": FORMAT_VERSION,
+            "encoder": self.encoder.name,
+            "encoder_revision": self.encoder.revision,
+        }
+        halved = {name: t.half() if t.numel() > 1000 else t for name, t in self.state_dict().items()}
+        return {WEIGHTS: save(halved), CARD: (json.dumps(card | notes, indent=2) + "\n").encode()}
+
+    def utterances(self, texts: Sequence[str]) -> list[Utterance]:
+        def analyse(new: list[str]) -> list[Utterance]:
+            embeddings, word_vectors = self.encoder(new)
+            sentiments, news = self.heads.moods(embeddings)
+            # Copies, or one cached row would keep its whole batch alive.
+            return [
+                Utterance(
+                    text, embeddings[i].copy(), word_vectors[i].copy(), sentiments[i], news[i], self.heads.fluency(text)
+                )
+                for i, text in enumerate(new)
+            ]
+
+        return self._cached(self._utterances, [text[:MAX_CHARACTERS] for text in texts], analyse)
+
+    def sentiment(self, texts: Sequence[str]) -> np.ndarray:
+        return np.array([utterance.sentiment for utterance in self.utterances(texts)])
+
+    def dialogues(self, histories: Sequence[History]) -> list[Dialogue]:
+        texts = [[m["content"] for m in history if m["role"] != "system"][-REMEMBERED_TURNS:] for history in histories]
+        if not all(texts):
+            raise RewardError("A history is empty. Each needs at least the message that is replied to.")
+        analysed = iter(self.utterances([text for dialogue in texts for text in dialogue]))
+        return [[next(analysed) for _ in dialogue] for dialogue in texts]
+
+    def metrics(self, dialogues: Sequence[Dialogue], replies: Sequence[Utterance]) -> np.ndarray:
+        def compute(new: list[tuple[Utterance, ...]]) -> np.ndarray:
+            return measure([turns[:-1] for turns in new], [turns[-1] for turns in new], self.heads)
+
+        keys = [(*dialogue, reply) for dialogue, reply in zip(dialogues, replies, strict=True)]
+        return np.stack(self._cached(self._metrics, keys, compute))
+
+    def outlook(self, dialogues: list[Dialogue]) -> Outlook:
+        recent = np.zeros((len(dialogues), RECENT_TURNS, len(METRICS) + 1), np.float32)
+        for age in range(RECENT_TURNS):
+            if rows := [row for row, dialogue in enumerate(dialogues) if len(dialogue) > age]:
+                metrics = self.metrics([dialogues[r][: -1 - age] for r in rows], [dialogues[r][-1 - age] for r in rows])
+                recent[rows, age] = np.pad(self.dyme.scale(metrics), ((0, 0), (0, 1)), constant_values=1)
+        return Outlook(dialogues, recent, self.dyme.predict(recent, np.stack([d[-1].embedding for d in dialogues])))
+
+    @torch.no_grad()
+    def realness(self, outlook: Outlook, replies: Sequence[Utterance], metrics: np.ndarray) -> np.ndarray:
+        """The `default` reward, from 0 to 1."""
+        features = reply_features(outlook.dialogues, replies, self.dyme.scale(metrics), outlook.predicted)
+        inputs = dialogue_vectors(outlook.dialogues), np.stack([reply.embedding for reply in replies])
+        towers = self.discriminator.towers(*map(torch.from_numpy, inputs))
+        return self.discriminator(*towers, torch.from_numpy(features)).sigmoid().numpy()
+
+    def _cached(self, cache: OrderedDict[Key, Any], keys: list[Key], compute: Callable[[list[Key]], Any]) -> list[Any]:
+        if new := [key for key in dict.fromkeys(keys) if key not in cache]:
+            cache.update(zip(new, compute(new), strict=True))
+        found = [cache[key] for key in keys]
+        for key in keys:
+            cache.move_to_end(key)
+        while len(cache) > self._cache_size:
+            cache.popitem(last=False)
+        return found

@@ -1,0 +1,1 @@
+"""A CPU engine for Llama-like models, built for many short replies that share their histories."""

@@ -1,0 +1,84 @@
+"""Loading a local model, with its tokenizer and its input format, from a Hub id or a folder."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import try_to_load_from_cache
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from seq2seq import ModelError
+from seq2seq.formats import FORMATS, Format
+
+# Written beside the weights by fine-tuning: the input format, and for an adapter its base model.
+CARD = "responder.json"
+MAX_INPUT_TOKENS = {"transcript": 256, "chat": 1024, "markers": 128}
+REPLY_ROOM = 64
+
+
+@dataclass
+class LocalModel:
+    model: Any
+    tokenizer: Any
+    format_name: str
+    revision: str | None
+
+    def make_format(self) -> Format:
+        limit = MAX_INPUT_TOKENS[self.format_name]
+        if positions := getattr(self.model.config, "max_position_embeddings", None):
+            limit = min(limit, positions - (0 if self.model.config.is_encoder_decoder else REPLY_ROOM))
+        return FORMATS[self.format_name](self.tokenizer, limit)
+
+
+def load_model(spec: str, revision: str | None = None) -> LocalModel:
+    """The model in float32 on the CPU, with its adapter merged in if `spec` is a folder that holds one."""
+    try:
+        return _load(spec, revision)
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise ModelError(
+            f"Cannot load the model '{spec}'. Give the id of a text-generation model on the Hugging Face Hub "
+            f"(its first use needs a network), or a folder that holds one. Cause: {cause}"
+        ) from error
+
+
+def _load(spec: str, revision: str | None) -> LocalModel:
+    folder = Path(spec)
+    card = json.loads((folder / CARD).read_text(encoding="utf-8")) if (folder / CARD).is_file() else {}
+    adapter = folder / "adapter_config.json"
+    source = spec
+    if adapter.is_file():
+        source = json.loads(adapter.read_text(encoding="utf-8"))["base_model_name_or_path"]
+        revision = card.get("base_revision")
+
+    config = _cached_first(AutoConfig.from_pretrained, source, revision=revision)
+    tokenizer = _cached_first(AutoTokenizer.from_pretrained, source, revision=revision)
+    kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    model = _cached_first(kind.from_pretrained, source, revision=revision, dtype=torch.float32)
+    if adapter.is_file():
+        from peft import PeftModel
+
+        model = PeftModel.from_pretrained(model, spec, torch_device="cpu").merge_and_unload()
+
+    untuned_format = "markers" if config.is_encoder_decoder else "chat" if tokenizer.chat_template else "transcript"
+    return LocalModel(model.eval(), tokenizer, card.get("format", untuned_format), cached_commit(source, revision))
+
+
+def _cached_first(from_pretrained: Callable[..., Any], source: str, **options: Any) -> Any:
+    """Asking the Hub about files already on disk costs seconds, and minutes without a network."""
+    try:
+        return from_pretrained(source, local_files_only=True, **options)
+    except (OSError, ValueError):
+        return from_pretrained(source, **options)
+
+
+def cached_commit(source: str, revision: str | None = None) -> str | None:
+    """The Hub commit that a loaded model came from; None for a folder."""
+    if Path(source).is_dir():
+        return None
+    cached = try_to_load_from_cache(source, "config.json", revision=revision)
+    return Path(cached).parent.name if isinstance(cached, str) else revision

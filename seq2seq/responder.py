@@ -1,0 +1,67 @@
+"""What every back end offers, and `load`, which picks one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from seq2seq import ModelError
+from seq2seq.formats import History
+
+Precision = Literal["auto", "fp32", "int8", "bf16", "fp16"]
+OnText = Callable[[int, str], None]  # a request's index, and its text so far
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 0.7  # 0 is greedy
+    top_k: int = 40
+    max_new_tokens: int = 40
+
+
+@dataclass(frozen=True)
+class Request:
+    history: History
+    prompt: str = ""
+    role: str = "assistant"
+    seed: int = 0  # a reply depends on this and on the fields above, never on what shares its batch
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    token_ids: tuple[int, ...] = ()  # as sampled, without the stop; empty from a remote model
+    cut_off: bool = False
+
+
+class Responder(Protocol):
+    precision: str
+    revision: str | None
+
+    def complete(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[Completion]: ...
+
+
+def load(
+    spec: str,
+    sampling: Sampling | None = None,
+    device: str = "auto",
+    precision: Precision = "auto",
+    revision: str | None = None,
+) -> Responder:
+    """`spec` is a Hub id, a folder, or `openai:MODEL@BASE_URL`."""
+    sampling = sampling or Sampling()
+    if spec.startswith("openai:"):
+        from seq2seq.remote import RemoteResponder
+
+        return RemoteResponder(spec, sampling)
+
+    from seq2seq.causal import CausalResponder
+    from seq2seq.devices import pick_device
+    from seq2seq.encoder_decoder import EncoderDecoderResponder
+    from seq2seq.models import REPLY_ROOM, load_model
+
+    if not 0 < sampling.max_new_tokens <= REPLY_ROOM:
+        raise ModelError(f"A local model's reply can be 1 to {REPLY_ROOM} tokens long, not {sampling.max_new_tokens}.")
+    chosen = pick_device(device)
+    local = load_model(spec, revision)
+    kind = EncoderDecoderResponder if local.model.config.is_encoder_decoder else CausalResponder
+    return kind(local, sampling, chosen, precision)
