@@ -60,7 +60,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name.replace("-", "_") in COMMANDS:
         run: Callable[[Sequence[str]], None] = importlib.import_module(f"parl.{name.replace('-', '_')}").main
-        return run(arguments)
+        run(arguments)
+        return
     usage = "usage: parl COMMAND [--help]\n\n" + "\n".join(f"  {key:12} {text}" for key, text in COMMANDS.items())
     if name not in ("-h", "--help"):
         print(f"Error: there is no command '{name}'.\n{usage}", file=sys.stderr)

@@ -27,7 +27,7 @@ def progress_bar(title: str, total: float, start: float = 0) -> Iterator[Callabl
         TextColumn("{task.description}"),
     )
     with Progress(*columns, console=err, disable=not err.is_terminal, speed_estimate_period=300) as bar:
-        task = bar.add_task("", total=total, completed=start)
+        task = bar.add_task("", total=total)
         began = printed = time.monotonic()
 
         def show(completed: float, note: str) -> None:

@@ -148,7 +148,8 @@ class ResponderCheck(_Check):
         print_table(f"Replies to {result['contexts']} {self.split} contexts", header, rows)
         user = result["user"]
         print(
-            f"Simulated user: empty turns, echoes and role slips in {with_interval(user['faults'])} of {user['attempts']} tries."
+            f"Simulated user: empty turns, echoes and role slips in {with_interval(user['faults'])} "
+            f"of {user['attempts']} tries."
         )
 
 

@@ -63,8 +63,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     done = tune(options, settings)
     print(
-        f"Tuned for {done.seconds / 60:.1f} minutes on {done.tokens:,} tokens ({done.dropped_rows} rows were empty or too "
-        f"long). Validation loss {done.first_validation_loss:.3f} -> {done.validation_loss:.3f}.\n"
+        f"Tuned for {done.seconds / 60:.1f} minutes on {done.tokens:,} tokens ({done.dropped_rows} rows were "
+        f"empty or too long). Validation loss {done.first_validation_loss:.3f} -> {done.validation_loss:.3f}.\n"
         f"Use it with: parl train --responder {options.out}"
     )
 

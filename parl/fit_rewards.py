@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 @dataclass
 class Options:
     data: tuple[str, ...] = ("dailydialog", "empathetic_dialogues", "esconv")
-    """Dialogue corpora, by name or folder. EmpatheticDialogues must be one: its labels tell good news from bad."""
+    """Dialogue corpora, by name or folder. It needs EmpatheticDialogues, whose labels tell good news from bad,
+    and DailyDialog, which shows what no news is like."""
     go_emotions: Path = Path("data/go_emotions")
     epitome: Path = Path("data/epitome")
     out: Path = Path("savedmodels/rewards")
@@ -37,20 +38,27 @@ def _split(options: Options, corpora: "list[Corpus]", held_out: bool) -> "Split"
     from parl.corpora.loading import NEWS
     from parl.corpora.rated import read_epitome, read_go_emotions
     from reward_models.fit import Split
+    from reward_models.fit_heads import HeadData
 
     name = "validation" if held_out else "train"
     sentiment = read_go_emotions(options.go_emotions, "dev" if held_out else "train")
-    dialogues, prose = [], [text for text, _ in sentiment]
+    dialogues, news, tone, prose = [], [], [], [text for text, _ in sentiment]
     for corpus in corpora:
         rows = list(zip(corpus.dialogues(name), corpus.emotions(name), strict=True))
         random.Random(options.seed).shuffle(rows)
         room = min(options.utterances / (16 if held_out else 1), 0.8 * sum(len(utterances) for utterances, _ in rows))
         for utterances, emotion in rows:
-            if room > 0:
-                dialogues.append((utterances[:10], NEWS.get(emotion, 0)))
-                room -= len(utterances)
-            prose += utterances[10:] if room > 0 else utterances
-    return Split(dialogues, sentiment, dict(read_epitome(options.epitome, held_out)), prose)
+            kind, taken = NEWS.get(emotion, 0), 10 if room > 0 else 0
+            room -= len(utterances)
+            prose += utterances[taken:]
+            if taken:
+                dialogues.append((utterances[:taken], kind))
+            if kind:
+                news.append((utterances[0], kind))
+                tone += [(reply, kind) for reply in utterances[1:2]]
+            elif taken and not emotion:  # a corpus without feelings, such as DailyDialog, shows what no news is like
+                news += [(text, 0) for text in utterances[:4:3]]
+    return Split(dialogues, HeadData(sentiment, news, tone, dict(read_epitome(options.epitome, held_out)), prose))
 
 
 @command()

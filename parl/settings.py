@@ -30,7 +30,8 @@ class Settings:
     """A YAML file of `name: text` lines, or a bundled set: default, paper."""
     action_space: Literal["embedding", "paper"] = "embedding"
     reward: str = "default"
-    """default, user-mood, dyme-mse, dyme-weighted-mse, dyme-weighted-rmse, dyme-l1, or a sum: '0.7*default + 0.3*user-mood'."""
+    """default, user-mood, dyme-mse, dyme-weighted-mse, dyme-weighted-rmse, dyme-l1,
+    or a sum: '0.7*default + 0.3*user-mood'."""
     reward_models: str = "default"
     """A folder from `parl fit_rewards`, or default for the shipped weights."""
     utterances: int = 10

@@ -11,6 +11,7 @@ from reward_models.metrics import METRICS, Dialogue, Utterance, mean_embedding
 CUES = 13
 FEATURES = 2 * len(METRICS) + CUES
 _MATCH_SIZE = 128
+TACT_WEIGHT = 3.0
 
 
 class Discriminator(nn.Module):
@@ -58,6 +59,14 @@ def reply_features(
     return np.hstack([scaled_metrics, predicted, np.array(list(map(_cues, dialogues, replies)), np.float32)])
 
 
+def tact(dialogue: Dialogue, reply: Utterance) -> float:
+    """Log-odds added for meeting news with the right feeling, and taken away for the wrong one.
+
+    Left alone, the classifier lets a mention of the topic outweigh "That's awesome!" said to bad news.
+    """
+    return TACT_WEIGHT * dialogue[-1].news * reply.tone
+
+
 def _cues(dialogue: Dialogue, reply: Utterance) -> list[float]:
     """What the DYME metrics miss: copied phrases, word order, and news met with the wrong feeling."""
 
@@ -80,11 +89,11 @@ def _cues(dialogue: Dialogue, reply: Utterance) -> list[float]:
         closest(mine),
         1 - len(own) / len(trigrams(reply)) if own else 0,
         float(np.clip(reply.fluency, -6, 4)),
-        reply.news,
+        reply.tone,
         last.news,
-        reply.news * last.news,
+        reply.tone * last.news,
         reply.sentiment * last.news,
-        reply.sentiment * theirs[-1].news,
+        reply.tone * theirs[-1].news,
         last.sentiment,
         last.question,
     ]

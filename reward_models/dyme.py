@@ -35,7 +35,7 @@ class Dyme(nn.Module):
 
 
 def dyme_input(recent: np.ndarray, last_embeddings: np.ndarray) -> torch.Tensor:
-    """`recent` is dialogues x RECENT_TURNS (newest first) x the scaled metrics and a 1; zeros where there is no turn."""
+    """`recent` is dialogues x RECENT_TURNS (newest first) x the scaled metrics and a 1; zeros for a missing turn."""
     return torch.from_numpy(np.hstack([recent.reshape(len(recent), -1), 4 * last_embeddings]))
 
 

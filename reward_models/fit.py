@@ -1,17 +1,12 @@
-"""Fitting the heads, DYME and the `default` reward. Each gives a held-out score beside a trivial baseline."""
+"""Fitting the heads, then DYME and the `default` reward. Each gives a held-out score and a baseline."""
 
 import copy
 import logging
-import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
 from torch import nn
 from torch.nn import functional
 
@@ -19,11 +14,10 @@ from reward_models import RewardError
 from reward_models.discriminator import dialogue_vectors, reply_features
 from reward_models.dyme import dyme_input
 from reward_models.encoder import Encoder
-from reward_models.heads import EMPATHY, empathy_input
+from reward_models.fit_heads import HeadData, Result, fit_heads
 from reward_models.metrics import measure
-from reward_models.negatives import Example, Negatives, cut_off, shuffled
+from reward_models.negatives import Example, Negatives
 from reward_models.scorer import REMEMBERED_TURNS, Outlook, Scorer
-from reward_models.text import NGRAM_BUCKETS, word_order_features
 
 log = logging.getLogger(__name__)
 
@@ -31,25 +25,14 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Split:
     dialogues: Sequence[tuple[Sequence[str], int]]  # utterances, and news: 1 good, -1 bad, 0 unknown
-    sentiment: Sequence[tuple[str, int]]  # a text, and its index in SENTIMENTS
-    empathy: dict[str, Sequence[tuple[str, str, int]]]  # for each of EMPATHY: a post, a reply, its level
-    # Natural text from outside `dialogues`; fluency fitted on those would look too reliable to the classifier.
-    prose: Sequence[str]
-
-
-class Result(NamedTuple):
-    model: str
-    measure: str
-    score: float
-    baseline: float
-    baseline_name: str
+    heads: HeadData
 
 
 def fit(train: Split, held_out: Split, encoder: Encoder, epochs: int = 8, seed: int = 0) -> tuple[Scorer, list[Result]]:
     torch.manual_seed(seed)
     scorer = Scorer(encoder, cache_size=float("inf"))
     log.info("Fitting the heads")
-    results = _fit_heads(scorer, train, held_out, seed)
+    results = fit_heads(scorer.heads, encoder, train.heads, held_out.heads, seed)
     log.info("Encoding %d dialogues", len(train.dialogues) + len(held_out.dialogues))
     examples = _examples(scorer, train), _examples(scorer, held_out)
     log.info("Fitting DYME")
@@ -59,68 +42,17 @@ def fit(train: Split, held_out: Split, encoder: Encoder, epochs: int = 8, seed: 
     return scorer, results
 
 
-def _fit_heads(scorer: Scorer, train: Split, held_out: Split, seed: int) -> list[Result]:
-    def embed(texts: Sequence[str]) -> np.ndarray:
-        return scorer.encoder(texts)[0]
-
-    def sentiment(split: Split) -> tuple[np.ndarray, Sequence[int]]:
-        return embed([text for text, _ in split.sentiment]), [label for _, label in split.sentiment]
-
-    def news(split: Split) -> tuple[np.ndarray, Sequence[int]]:
-        known = [(utterances[0], news) for utterances, news in split.dialogues if news]
-        if not known:
-            raise RewardError("No dialogue is labelled as good or bad news. Include EmpatheticDialogues.")
-        return embed([text for text, _ in known]), [label for _, label in known]
-
-    def empathy(rows: Sequence[tuple[str, str, int]]) -> tuple[np.ndarray, Sequence[int]]:
-        posts, replies, levels = zip(*rows, strict=True)
-        new = sorted(set(posts + replies) - set(seen))
-        seen.update(zip(new, embed(new) if new else [], strict=True))
-        return empathy_input(np.stack([seen[p] for p in posts]), np.stack([seen[r] for r in replies])), levels
-
-    seen: dict[str, np.ndarray] = {}  # EPITOME's three files rate the same pairs
-    heads = scorer.heads
-    tasks = {
-        "sentiment": (heads.sentiment, sentiment(train), sentiment(held_out)),
-        "news": (heads.news, news(train), news(held_out)),
-    } | {name: (heads.empathy[name], empathy(train.empathy[name]), empathy(held_out.empathy[name])) for name in EMPATHY}
-    results = []
-    for name, (layer, (x, y), (held_x, held_y)) in tasks.items():
-        model = LogisticRegression(C=3, max_iter=300, class_weight="balanced").fit(x, y)
-        if model.coef_.shape != layer.weight.shape:
-            raise RewardError(
-                f"The training data for the {name} head lacks one of its classes. Use the whole data set."
-            )
-        layer.load_state_dict({"weight": torch.tensor(model.coef_), "bias": torch.tensor(model.intercept_)})
-        score = balanced_accuracy_score(held_y, model.predict(held_x))
-        results.append(Result(name, "balanced accuracy", score, 1 / len(model.classes_), "one class"))
-
-    rng = random.Random(seed)
-    model = LogisticRegression(C=3, fit_intercept=False, solver="liblinear", dual=True, max_iter=500, random_state=seed)
-    heads.word_order.copy_(torch.tensor(model.fit(*_word_order_data(train.prose, rng)).coef_[0]))
-    return [
-        *results,
-        Result("fluency", "accuracy", model.score(*_word_order_data(held_out.prose, rng)), 0.5, "one class"),
-    ]
-
-
-def _word_order_data(texts: Sequence[str], rng: random.Random) -> tuple[sparse.csr_matrix, list[int]]:
-    pairs = [(text, (shuffled if rng.random() < 0.85 else cut_off)(text, rng)) for text in texts]
-    rows = [word_order_features(text) for good, bad in pairs if bad for text in (good, bad)]
-    lengths = np.array([len(row) for row in rows])
-    parts = np.repeat(lengths**-0.5, lengths), np.concatenate(rows), np.append(0, lengths.cumsum())
-    matrix = sparse.csr_matrix(parts, shape=(len(rows), NGRAM_BUCKETS))
-    matrix.sum_duplicates()
-    return matrix, [1, 0] * (len(rows) // 2)
-
-
 def _examples(scorer: Scorer, split: Split) -> list[Example]:
     scorer.utterances([text for utterances, _ in split.dialogues for text in utterances])  # in one sorted pass
     examples = []
     for texts, news in split.dialogues:
         turns = scorer.utterances(texts)
-        for turn in range(1, len(turns), 2):
-            examples.append(Example(turns[:turn][-REMEMBERED_TURNS:], turns[turn], turns[turn + 1 : turn + 4], news))
+        for turn in range(1, len(turns)):
+            before, later = turns[:turn][-REMEMBERED_TURNS:], turns[turn + 1 : turn + 4]
+            if turn % 2:
+                examples.append(Example(before, turns[turn], later, news))
+            elif before[-1].question:  # listeners are seldom asked anything, so answering is learnt from the other side
+                examples.append(Example(before, turns[turn], later, 0))
     if len(examples) < 2:
         raise RewardError("The dialogues hold no replies to learn from. Use a corpus of whole dialogues.")
     return examples

@@ -1,43 +1,65 @@
-"""Small heads on one utterance: sentiment, good or bad news, empathy and fluency."""
+"""Small linear heads on one utterance: sentiment, news, tone, empathy and fluency."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import nn
 
-from reward_models.text import NGRAM_BUCKETS, word_order_features
+from reward_models.text import ORDER_BUCKETS, PHRASE_BUCKETS, opening_features, phrase_features, word_order_features
 
 SENTIMENTS = ("negative", "neutral", "positive")
 EMPATHY = ("emotional_reaction", "interpretation", "exploration")
 
 
 class Heads(nn.Module):
+    news_phrases: torch.Tensor
+    tone_phrases: torch.Tensor
     word_order: torch.Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.sentiment = nn.Linear(size, len(SENTIMENTS))
-        # Sentiment misses news told without feeling words ("The vet rang this morning").
-        self.news = nn.Linear(size, 1)
-        self.empathy = nn.ModuleDict({name: nn.Linear(2 * size, 3) for name in EMPATHY})
-        # Sentence embeddings hardly notice word order, so fluency is read from the words themselves.
-        self.register_buffer("word_order", torch.zeros(NGRAM_BUCKETS))
+        self.sentiment_layer = nn.Linear(size, len(SENTIMENTS))
+        self.news_layer = nn.Linear(size, 3)  # bad news, none, good news
+        self.empathy_layers = nn.ModuleDict({name: nn.Linear(2 * size, 3) for name in EMPATHY})
+        # Sentence embeddings hardly notice word order or a short exclamation, so these read the words themselves.
+        self.register_buffer("news_phrases", torch.zeros(PHRASE_BUCKETS, 3))
+        self.register_buffer("tone_phrases", torch.zeros(PHRASE_BUCKETS))
+        self.register_buffer("word_order", torch.zeros(ORDER_BUCKETS))
 
     @torch.no_grad()
-    def moods(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Probabilities of SENTIMENTS, and the news from -1 (bad) to 1 (good)."""
-        x = torch.from_numpy(embeddings)
-        return self.sentiment(x).softmax(1).numpy(), (2 * self.news(x)[:, 0].sigmoid() - 1).numpy()
+    def sentiment(self, embeddings: np.ndarray) -> np.ndarray:
+        """From -1 to 1."""
+        return _balance(self.sentiment_layer(torch.from_numpy(embeddings)))
+
+    @torch.no_grad()
+    def news(self, texts: Sequence[str], embeddings: np.ndarray) -> np.ndarray:
+        """From -1 (bad) to 1 (good). Sentiment misses news told without feeling words, such as "The vet rang"."""
+        phrases = np.stack([_look_up(self.news_phrases, phrase_features(text)) for text in texts])
+        return _balance(self.news_layer(torch.from_numpy(embeddings)) + torch.from_numpy(phrases))
+
+    def tone(self, text: str) -> float:
+        """From -1, if it opens like an answer to bad news, to 1 for good news."""
+        return float(np.tanh(_look_up(self.tone_phrases, opening_features(text)) / 2))
+
+    def fluency(self, text: str) -> float:
+        """Log-odds that the words are in a natural order."""
+        return float(_look_up(self.word_order, word_order_features(text)))
 
     @torch.no_grad()
     def empathy_levels(self, heard: np.ndarray, replies: np.ndarray) -> np.ndarray:
         """The expected EPITOME level, 0 to 2, for each of EMPATHY."""
         x = torch.from_numpy(empathy_input(heard, replies))
-        return torch.stack([head(x).softmax(1) @ torch.arange(3.0) for head in self.empathy.values()], 1).numpy()
+        return torch.stack([head(x).softmax(1) @ torch.arange(3.0) for head in self.empathy_layers.values()], 1).numpy()
 
-    def fluency(self, text: str) -> float:
-        """Log-odds that the words are in a natural order."""
-        features = word_order_features(text)
-        return float(self.word_order.numpy()[features].sum() / np.sqrt(len(features)))
+
+def _look_up(table: torch.Tensor, features: list[int]) -> np.ndarray:
+    return table.numpy()[features].sum(0) / max(1, len(features)) ** 0.5
+
+
+def _balance(logits: torch.Tensor) -> np.ndarray:
+    """The last class's probability minus the first's."""
+    return (logits.softmax(1) @ torch.tensor([-1.0, 0.0, 1.0])).numpy()
 
 
 def empathy_input(heard: np.ndarray, replies: np.ndarray) -> np.ndarray:

@@ -32,8 +32,9 @@ class Utterance:
     text: str
     embedding: np.ndarray
     word_vector: np.ndarray
-    sentiments: np.ndarray
+    sentiment: float  # these four as `Heads` gives them
     news: float
+    tone: float
     fluency: float
 
     @cached_property
@@ -47,11 +48,6 @@ class Utterance:
     @cached_property
     def question(self) -> bool:
         return is_question(self.text)
-
-    @property
-    def sentiment(self) -> float:
-        """From -1 to 1."""
-        return float(self.sentiments[2] - self.sentiments[0])
 
 
 Dialogue = Sequence[Utterance]

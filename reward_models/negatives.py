@@ -12,7 +12,8 @@ from reward_models.metrics import Dialogue, Utterance
 from reward_models.text import sentences
 
 _FILLERS = (
-    "I see.", "Okay.", "That's interesting.", "I don't know.", "I understand.", "Tell me more.", "That's nice.", "Sure.",
+    "I see.", "Okay.", "That's interesting.", "I don't know.", "I understand.", "Tell me more.", "That's nice.",
+    "Sure.",
     "Thank you for telling me.", "I'm not sure what you mean.", "It is what it is.", "That makes sense.", "Really?",
     "What do you think?", "I'm here if you need me.", "Life is full of surprises.", "Can you say more about that?",
     "How do you feel about that?", "I'm sorry, I can't help with that.", "That is a good question.", "Me too.",
@@ -52,12 +53,12 @@ class Negatives:
         self._rng = rng = random.Random(seed)
         counts = Counter(" ".join(example.reply.words) for example in examples)
         common = [
-            e.reply.text for e in examples if counts[" ".join(e.reply.words)] > 2 and abs(e.reply.sentiment) < 0.7
+            e.reply.text for e in examples if counts[" ".join(e.reply.words)] > 2 and abs(e.reply.tone) < 0.6
         ]
         joined = [" ".join(rng.sample(_FILLERS, rng.choice((2, 2, 3)))) for _ in range(min(600, len(examples)))]
         self._stock = [list(_FILLERS), joined, common or joined]
         self._with_feeling = {
-            news: [e.reply for e in examples if e.news == news and e.reply.sentiment * news > 0.4] for news in (1, -1)
+            news: [e.reply for e in examples if e.news == news and e.reply.tone * news > 0.6] for news in (1, -1)
         }
         self._exclamations = {news: self._frequent_leads(replies) for news, replies in self._with_feeling.items()}
         self._neighbours = self._nearest_dialogues()

@@ -14,7 +14,7 @@ from safetensors.torch import load, save
 from torch import nn
 
 from reward_models import RewardError
-from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features
+from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features, tact
 from reward_models.dyme import RECENT_TURNS, Dyme
 from reward_models.encoder import Encoder
 from reward_models.heads import Heads
@@ -78,13 +78,12 @@ class Scorer(nn.Module):
     def utterances(self, texts: Sequence[str]) -> list[Utterance]:
         def analyse(new: list[str]) -> list[Utterance]:
             embeddings, word_vectors = self.encoder(new)
-            sentiments, news = self.heads.moods(embeddings)
+            heads = self.heads
+            moods = zip(heads.sentiment(embeddings).tolist(), heads.news(new, embeddings).tolist(), strict=True)
             # Copies, or one cached row would keep its whole batch alive.
             return [
-                Utterance(
-                    text, embeddings[i].copy(), word_vectors[i].copy(), sentiments[i], news[i], self.heads.fluency(text)
-                )
-                for i, text in enumerate(new)
+                Utterance(text, embedding.copy(), word_vector.copy(), *mood, heads.tone(text), heads.fluency(text))
+                for text, embedding, word_vector, mood in zip(new, embeddings, word_vectors, moods, strict=True)
             ]
 
         return self._cached(self._utterances, [text[:MAX_CHARACTERS] for text in texts], analyse)
@@ -120,7 +119,8 @@ class Scorer(nn.Module):
         features = reply_features(outlook.dialogues, replies, self.dyme.scale(metrics), outlook.predicted)
         inputs = dialogue_vectors(outlook.dialogues), np.stack([reply.embedding for reply in replies])
         towers = self.discriminator.towers(*map(torch.from_numpy, inputs))
-        return self.discriminator(*towers, torch.from_numpy(features)).sigmoid().numpy()
+        log_odds = self.discriminator(*towers, torch.from_numpy(features))
+        return (log_odds + torch.tensor(list(map(tact, outlook.dialogues, replies)))).sigmoid().numpy()
 
     def _cached(self, cache: OrderedDict[Key, Any], keys: list[Key], compute: Callable[[list[Key]], Any]) -> list[Any]:
         if new := [key for key in dict.fromkeys(keys) if key not in cache]:

@@ -4,13 +4,13 @@ import re
 import zlib
 from itertools import pairwise
 
-NGRAM_BUCKETS = 2**18
+ORDER_BUCKETS, PHRASE_BUCKETS = 2**18, 2**16
 
 # Words that any two utterances share, so sharing them is no repetition.
 STOP_WORDS = frozenset(
-    "a an the and or but so if of to in on at for with as by from about is are was were be been am do does did have has "  # noqa: SIM905
-    "had i you he she it we they me him her us them my your his its our their this that there not no yes oh well just "
-    "i'm it's that's don't you're i've will would can could what how".split()
+    "a an the and or but so if of to in on at for with as by from about is are was were be been am do does did "  # noqa: SIM905
+    "have has had i you he she it we they me him her us them my your his its our their this that there not no yes "
+    "oh well just i'm it's that's don't you're i've will would can could what how".split()
 )
 _QUESTION_WORD = re.compile(
     r"(?:(?:what|why|how|where|when|who|which)(?: \w+)? )?(?:do|does|did|are|is|was|were|have|can|could|will|would) "
@@ -37,4 +37,19 @@ def word_order_features(text: str) -> list[int]:
     grams = [f"{a} {b}" for a, b in pairwise(tokens)]
     grams += [f"{a}|{b}" for a, b in pairwise(shapes)]
     grams += [f"{a}|{b}|{c}" for a, b, c in zip(shapes, shapes[1:], shapes[2:], strict=False)]
-    return [zlib.crc32(gram.encode("utf-8", "replace")) % NGRAM_BUCKETS for gram in grams]
+    return _hashed(grams, ORDER_BUCKETS)
+
+
+def phrase_features(text: str, limit: int | None = None) -> list[int]:
+    """Hashed words and pairs of words."""
+    tokens = words(text)[:limit]
+    return _hashed([*tokens, *map(" ".join, pairwise(tokens))], PHRASE_BUCKETS)
+
+
+def opening_features(text: str) -> list[int]:
+    """The first words carry a reply's feeling; later ones carry its topic, which must not pass for tact."""
+    return phrase_features(text, 7)
+
+
+def _hashed(grams: list[str], buckets: int) -> list[int]:
+    return [zlib.crc32(gram.encode("utf-8", "replace")) % buckets for gram in grams]

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -80,10 +79,11 @@ class Tuner:
         self._weights = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
         self._optimizer = torch.optim.AdamW(self._weights.values(), betas=(0.9, 0.99), weight_decay=0.0, fused=True)
 
+        self._format = self._local.make_format()
+        self.progress.dropped_rows = sum(not self._is_learnable(row) for rows in train for row in rows)
         shuffler = random.Random(settings.seed)
-        self._batches = self._pack(
-            [rows for _ in range(settings.epochs) for rows in shuffler.sample(train, len(train))]
-        )
+        epochs = (shuffler.sample(train, len(train)) for _ in range(settings.epochs))
+        self._batches = [batch for dialogues in epochs for batch in self._pack(dialogues)]
         self._validation = self._pack(validation)
         if not self._batches or not self._validation:
             raise ModelError(
@@ -131,7 +131,7 @@ class Tuner:
         else:
             (self.model.merge_and_unload() if self.settings.lora_rank else self.model).save_pretrained(folder)
             self._local.tokenizer.save_pretrained(folder)
-        card = {"format": self._local.format_name, "base_revision": self._local.revision}
+        card: dict[str, Any] = {"format": self._local.format_name, "base_revision": self._local.revision}
         card |= {"settings": self._identity, "progress": asdict(self.progress)}
         (folder / CARD).write_text(json.dumps(card, indent=2) + "\n", encoding="utf-8")
 
@@ -153,12 +153,14 @@ class Tuner:
         lora = LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear", trainable_token_indices=marker_ids)
         return get_peft_model(model, lora)
 
+    def _is_learnable(self, row: Row) -> bool:
+        return bool(row.reply.strip()) and len(self._format.target(row.reply)) <= REPLY_ROOM
+
     def _pack(self, dialogues: Sequence[Sequence[Row]]) -> list[Batch]:
-        text_format = self._local.make_format()
+        text_format = self._format
         tokenised = []
         for rows in dialogues:
-            kept = [row for row in rows if row.reply.strip() and len(text_format.target(row.reply)) <= REPLY_ROOM]
-            self.progress.dropped_rows += len(rows) - len(kept)
+            kept = filter(self._is_learnable, rows)
             tokenised.append(
                 [
                     (text_format.encode(row.history, row.prompt, row.role).ids, text_format.target(row.reply))
@@ -204,7 +206,7 @@ class Tuner:
         save_file(
             tensors, partial, {"identity": json.dumps(self._identity), "progress": json.dumps(asdict(self.progress))}
         )
-        os.replace(partial, self.folder / CHECKPOINT)
+        partial.replace(self.folder / CHECKPOINT)
 
     def _resume(self) -> None:
         path = self.folder / CHECKPOINT

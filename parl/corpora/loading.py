@@ -24,7 +24,10 @@ SPLITS = {"train": ("train",), "validation": ("validation", "valid", "dev"), "te
 HUB_TIMEOUT_SECONDS = 4
 
 _GOOD_NEWS = "excited proud grateful joyful impressed content confident hopeful"
-_BAD_NEWS = "sad devastated lonely afraid terrified disappointed angry furious annoyed anxious ashamed guilty embarrassed disgusted"
+_BAD_NEWS = (
+    "sad devastated lonely afraid terrified disappointed angry furious annoyed anxious ashamed guilty "
+    "embarrassed disgusted"
+)
 # EmpatheticDialogues' emotion labels that are plainly good news (1) or bad news (-1).
 NEWS = dict.fromkeys(_GOOD_NEWS.split(), 1) | dict.fromkeys(_BAD_NEWS.split(), -1)
 

@@ -47,7 +47,7 @@ class SiblingBuffer(BaseBuffer):
 
 
 class PromptCritic(nn.Module):
-    """Values every prompt at once. All actions in a prompt's cell have one outcome, so one reply trains the whole cell."""
+    """Values every prompt at once. A prompt's whole cell has one outcome, so one reply trains all of it."""
 
     def __init__(self, observation_size: int, space: ActionSpace, hidden: list[int], count: int) -> None:
         super().__init__()

@@ -40,7 +40,7 @@ class PromptSAC(SAC):
         self.set_logger(Logger(None, []))
 
     def step(self) -> None:
-        """Play one turn of every dialogue, then learn. Seeding by the step makes a resumed run equal an unbroken one."""
+        """Play a turn of every dialogue, then learn. Seeding by the step makes a resumed run equal an unbroken one."""
         seed = derive(self.settings.seed, self.num_timesteps) % 2**32
         np.random.seed(seed)
         torch.manual_seed(seed)

@@ -187,7 +187,7 @@ class Trainer:
     def _log(self, writer: SummaryWriter) -> float:
         followed = [group[0] for group in self.env.latest]
         use, counts = Counter(branch.prompt for branch in followed), self.world.agent.speaker.counts
-        figures = {
+        figures: dict[str, Any] = {
             "reward/total": np.mean([branch.reward for branch in followed]),
             "train/entropy": self.learner.entropy(),
         }

@@ -13,6 +13,8 @@ from llvmlite import ir
 from numba import float32, int32, njit, prange, uint64
 from numba.extending import intrinsic
 
+from seq2seq.engine.vectors import WIDTH, add_neighbours, load, multiply_add, prefetch, repeat, store
+
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "cache": True}
 _kernel = njit(parallel=True, **_OPTIONS)
 _helper = njit(inline="always", **_OPTIONS)
@@ -128,6 +130,42 @@ def top_k(logits: Any, scale: Any, rows: int, count: int) -> tuple[np.ndarray, n
     return values, tokens
 
 
+@_helper
+def _four_products(query: Any, q: int, slots: Any, starts: Any, t: int, k: int, size: int) -> Any:
+    """The query at `q` with keys t to t + 3, each still spread over four lanes."""
+    a = b = c = d = repeat(0.0)
+    for i in range(0, size, WIDTH):
+        part = load(query, q + i)
+        a = multiply_add(part, load(slots, starts[uint64(t)] + k + i), a)
+        b = multiply_add(part, load(slots, starts[uint64(t + 1)] + k + i), b)
+        c = multiply_add(part, load(slots, starts[uint64(t + 2)] + k + i), c)
+        d = multiply_add(part, load(slots, starts[uint64(t + 3)] + k + i), d)
+    return add_neighbours(add_neighbours(a, b), add_neighbours(c, d))
+
+
+@_helper
+def _softmax(scores: Any, head: int, length: int, sharpness: Any) -> None:
+    """In place. Places from `length` on repeat the last real score, and get no weight."""
+    padded = scores.shape[1]
+    highest = int32(-(2**31))
+    for t in range(padded):
+        highest = max(highest, _ordered(_as_bits(scores[head, t])))
+    peak, total = _as_float(_ordered(highest)), float32(0)
+    for t in range(padded):
+        weight = _exp((scores[head, t] - peak) * sharpness) * float32(int32(t) < int32(length))
+        scores[head, t] = weight
+        total += weight
+    inverse = float32(1) / total
+    for t in range(padded):
+        scores[head, t] *= inverse
+
+
+@_helper
+def _ordered(bits: Any) -> Any:
+    """A float's bits as an integer that sorts like it, and back."""
+    return int32(bits ^ (int32(bits >> int32(31)) & int32(0x7FFFFFFF)))
+
+
 @cache
 def attention(heads: int, kv_heads: int, size: int) -> Callable[..., np.ndarray]:
     """The attention step for one architecture; with the sizes as constants its inner loops unroll."""
@@ -136,7 +174,7 @@ def attention(heads: int, kv_heads: int, size: int) -> Callable[..., np.ndarray]
     sharpness = np.float32(size**-0.5)
 
     @_kernel
-    def attend(qkv: Any, scale: Any, bias: Any, cos: Any, sin: Any, steps: Any, paths: Any, store: Any) -> np.ndarray:
+    def attend(qkv: Any, scale: Any, bias: Any, cos: Any, sin: Any, steps: Any, paths: Any, slots: Any) -> np.ndarray:
         # Every key is stored before any is read: a step may attend to another of the same pass.
         for step in prange(len(steps)):
             lane, position, factor = uint64(steps[step, 1]), uint64(steps[step, 2]), scale[step]
@@ -148,56 +186,50 @@ def attention(heads: int, kv_heads: int, size: int) -> Callable[..., np.ndarray]
                     a, b = qkv[step, low], qkv[step, high]
                     qkv[step, low] = a * cos[position, i] - b * sin[position, i]
                     qkv[step, high] = b * cos[position, i] + a * sin[position, i]
-            slot = uint64(paths[lane, position])
-            for i in range(2 * key_width):
-                store[slot, i] = qkv[step, uint64(query_width + i)]
+            source, target = np.intp(step) * qkv.shape[1] + query_width, np.intp(paths[lane, position]) * 2 * key_width
+            for i in range(0, 2 * key_width, WIDTH):
+                store(slots, target + i, load(qkv, source + i))
 
         out = np.empty((len(qkv), query_width), np.float32)
-        for step in prange(len(qkv)):
-            mixed = out[step]
+        for row in range(len(steps), len(qkv)):
             for i in range(query_width):
-                mixed[i] = 0
-            if step >= len(steps):
-                continue
+                out[row, i] = 0
+        for step in prange(len(steps)):
             lane, length = uint64(steps[step, 1]), steps[step, 2] + 1
-            last, padded = length - 1, (length + 15) // 16 * 16
-            weights = np.empty((heads, padded), np.float32)
-            query = qkv[step]
-            # Four keys at a time, so that each load of the query, and each store below, serves four.
-            for t in range(0, length, 4):
-                s0, s1 = uint64(paths[lane, t]), uint64(paths[lane, min(t + 1, last)])
-                s2, s3 = uint64(paths[lane, min(t + 2, last)]), uint64(paths[lane, min(t + 3, last)])
+            padded, line = (length + WIDTH - 1) // WIDTH * WIDTH, 64 // slots.itemsize
+            starts, weights = np.empty(padded, np.intp), np.empty((heads, padded), np.float32)
+            for t in range(padded):
+                starts[t] = np.intp(paths[lane, min(t, length - 1)]) * 2 * key_width
+            for t in range(0, padded, WIDTH):
+                # Slots are scattered, so the processor cannot guess what is read next.
+                for ahead in range(t + WIDTH if t else 0, min(t + 2 * WIDTH, length)):
+                    for i in range(0, 2 * key_width, line):
+                        prefetch(slots, starts[ahead] + i)
                 for head in range(heads):
-                    w0 = w1 = w2 = w3 = float32(0)
-                    for i in range(size):
-                        q, k = query[uint64(head * size + i)], uint64(head // group * size + i)
-                        w0 += q * store[s0, k]
-                        w1 += q * store[s1, k]
-                        w2 += q * store[s2, k]
-                        w3 += q * store[s3, k]
-                    weights[head, t], weights[head, t + 1], weights[head, t + 2], weights[head, t + 3] = w0, w1, w2, w3
+                    q, k = np.intp(step) * qkv.shape[1] + head * size, head // group * size
+                    first = _four_products(qkv, q, slots, starts, t, k, size)
+                    second = _four_products(qkv, q, slots, starts, t + 4, k, size)
+                    third = _four_products(qkv, q, slots, starts, t + 8, k, size)
+                    fourth = _four_products(qkv, q, slots, starts, t + 12, k, size)
+                    totals = add_neighbours(add_neighbours(first, second), add_neighbours(third, fourth))
+                    store(weights, head * padded + t, totals)
             for head in range(heads):
-                peak, total = weights[head, 0], float32(0)
-                for t in range(length):
-                    peak = max(peak, weights[head, t])
-                for t in range(length, padded):
-                    weights[head, t] = peak
-                for t in range(padded):
-                    weight = _exp((weights[head, t] - peak) * sharpness) * float32(t < length)
-                    weights[head, t] = weight
-                    total += weight
-                for t in range(padded):
-                    weights[head, t] /= total
-            for t in range(0, length, 4):
-                s0, s1 = uint64(paths[lane, t]), uint64(paths[lane, min(t + 1, last)])
-                s2, s3 = uint64(paths[lane, min(t + 2, last)]), uint64(paths[lane, min(t + 3, last)])
-                for head in range(heads):
-                    w0, w1, w2, w3 = weights[head, t], weights[head, t + 1], weights[head, t + 2], weights[head, t + 3]
-                    for i in range(size):
-                        v = uint64(key_width + head // group * size + i)
-                        mixed[uint64(head * size + i)] += (
-                            w0 * store[s0, v] + w1 * store[s1, v] + w2 * store[s2, v] + w3 * store[s3, v]
-                        )
+                _softmax(weights, head, length, sharpness)
+                for i in range(0, size, WIDTH):
+                    v = key_width + head // group * size + i
+                    v0 = v1 = v2 = v3 = repeat(0.0)
+                    for t in range(0, length, 4):
+                        u = uint64(t)
+                        v0 = multiply_add(repeat(weights[head, u]), load(slots, starts[u] + v), v0)
+                        u = uint64(t + 1)
+                        v1 = multiply_add(repeat(weights[head, u]), load(slots, starts[u] + v), v1)
+                        u = uint64(t + 2)
+                        v2 = multiply_add(repeat(weights[head, u]), load(slots, starts[u] + v), v2)
+                        u = uint64(t + 3)
+                        v3 = multiply_add(repeat(weights[head, u]), load(slots, starts[u] + v), v3)
+                    one = repeat(1.0)
+                    total = multiply_add(one, multiply_add(one, v0, v1), multiply_add(one, v2, v3))
+                    store(out, np.intp(step) * query_width + head * size + i, total)
         return out
 
     return attend

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from seq2seq.engine import kernels
+from seq2seq.engine.vectors import WIDTH
 
-CACHE_BYTES = 900 * 2**20
+CACHE_BYTES = 600 * 2**20
 CHUNK_TOKENS = 384  # keeps the activations in the processor's cache
 HEAD_ROWS = 128
 _ONES = np.ones(CHUNK_TOKENS, np.float32)
@@ -19,6 +20,7 @@ def supports(config: Any, longest: int) -> bool:
     return (
         config.model_type in ("llama", "mistral", "qwen2")
         and config.hidden_act == "silu"
+        and (getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads) % WIDTH == 0
         and not getattr(config, "attention_bias", False)
         and not getattr(config, "mlp_bias", False)
         and (getattr(config, "sliding_window", None) or longest) >= longest
@@ -115,9 +117,11 @@ class Network:
 
         heads, size = config.num_key_value_heads, body.layers[0].self_attn.head_dim
         self._attend = kernels.attention(config.num_attention_heads, heads, size)
-        per_token = len(self._layers) * 2 * heads * size * 4
+        # Reading the cache is most of attention's time, so the lossy path keeps it in float16.
+        stored = np.dtype(np.uint16 if int8 else np.float32)
+        per_token = len(self._layers) * 2 * heads * size * stored.itemsize
         self.slots = max(2 * longest, min(CACHE_BYTES // per_token, 2**16))
-        self._keys_values = np.zeros((len(self._layers), self.slots, 2 * heads * size), np.float32)
+        self._keys_values = np.zeros((len(self._layers), self.slots, 2 * heads * size), stored)
 
     def best_tokens(self, work: Work, paths: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The `count` highest logits after each sampled step, in falling order, and their tokens."""
@@ -129,7 +133,7 @@ class Network:
         return np.vstack([logits for logits, _ in found]), np.vstack([tokens for _, tokens in found])
 
     def log_probabilities(self, tokens: list[int]) -> np.ndarray:
-        """Of each token after those before it. This overwrites the first slots, so clear any cache of them afterwards."""
+        """Of each token after those before it. This overwrites the first slots, so clear their cache afterwards."""
         work = Work([(token, 0, position) for position, token in enumerate(tokens)], list(range(len(tokens) - 1)))
         states = self._final_states(work, np.arange(len(tokens), dtype=np.int32)[None])
         values, scale = self._logits(states)
@@ -158,5 +162,5 @@ class Network:
 
 def _follow_torch_threads() -> None:
     threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # numba's first start resets the OpenMP pool that the two may share

@@ -87,7 +87,7 @@ class Engine:
             len(ids) - len(known) + self.sampling.max_new_tokens * (len(live) + 1) - sum(len(j.reply) for j in live)
         )
         if self.cache.free < needed:
-            in_use = [known, *(self._paths[job.lane, : job.length] for job in live)]
+            in_use: list[Sequence[int] | np.ndarray] = [known, *(self._paths[job.lane, : job.length] for job in live)]
             self.cache.evict(needed - self.cache.free + self.cache.slots // 32, in_use)
             if self.cache.free < needed:
                 return None

@@ -1,0 +1,54 @@
+import pytest
+
+from parl.safety import HELP_POINTER, with_help_pointer
+from parl.speech import Speaker, is_farewell, own_words
+from seq2seq.responder import Completion, Request
+from tests.helpers import ScriptedResponder, assistant, user
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("I went home.\nBot: Why?\nUser: Tired.", "I went home."),
+        ("User: I went home. Assistant: Why?", "I went home."),
+        ("<think>What would they say?</think> I went home.", "I went home."),
+        ("<think>Still thinking", ""),
+        ("Bot: How can I help?", ""),
+        ("The sign said User: guest.", "The sign said User: guest."),
+    ],
+)
+def test_only_the_users_own_words_are_kept(written, kept):
+    assert own_words(written, "user") == kept
+
+
+def test_a_faulty_user_turn_is_sampled_again_and_counted():
+    written = iter(["", "what did you do", "I went home.", *["As an AI, I have no home."] * 3])
+    model = ScriptedResponder(lambda _: next(written))
+    speaker, request = Speaker(lambda: model), Request([user("Bad day."), assistant("What did you do?")], role="user")
+    assert speaker.say([request]) == ["I went home."]
+    assert len({seen.seed for seen in model.requests}) == 3
+    assert speaker.say([request]) == [""]
+    assert speaker.counts == {"user/attempts": 6, "user/empty": 1, "user/echo": 1, "user/role_slip": 3}
+
+
+def test_a_cut_off_reply_ends_at_its_last_whole_sentence():
+    model = ScriptedResponder(lambda _: Completion("Oh no. It cost 3.50 and", cut_off=True))
+    assert Speaker(lambda: model).say([Request([user("Hi.")])]) == ["Oh no."]
+
+
+def test_farewells():
+    assert all(map(is_farewell, ["Bye!", "Thanks, goodbye.", "That helped. See you later!", "OK, take care"]))
+    others = ["I had to say goodbye to my dog.", "I take care of my mum.", "Bye? Already?", "It was a good night.", ""]
+    assert not any(map(is_farewell, others))
+
+
+def test_the_help_pointer():
+    for message in (
+        "I want to kill myself",
+        "i've been cutting myself",
+        "I don’t want to live any more",
+        "Suicidal again",
+    ):
+        assert with_help_pointer(message, "Oh.") == f"Oh.\n\n{HELP_POINTER}"
+    for message in ("This traffic is killing me", "I don't want to live in Leeds", "I lost my job"):
+        assert with_help_pointer(message, "Oh.") == "Oh."

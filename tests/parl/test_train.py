@@ -1,0 +1,240 @@
+import io
+import json
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import parl
+from parl import evaluate, finetune, runs, train
+from parl.files import locked
+from parl.runs import Run, read_tensors
+from parl.sac.export import export
+from seq2seq import ModelError
+from tests.helpers import refusal, start_parl
+
+SMALL = ["--envs=4", "--learning-starts=16", "--batch-size=8", "--utterances=4"]
+SMALL += ["--validation-dialogues=2", "--eval-dialogues=0"]
+
+
+@pytest.fixture
+def flags(scripted, corpus, tmp_path):
+    return ["--run-dir", str(tmp_path / "run"), "--data", str(corpus), "--responder", "scripted", *SMALL]
+
+
+@pytest.fixture
+def run(flags, tmp_path):
+    train.main([*flags, "--total-timesteps", "48"])
+    return tmp_path / "run"
+
+
+def timesteps(folder):
+    return int(read_tensors(folder / runs.CHECKPOINT)[0]["learner/counters"][0])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def test_a_run_holds_its_table_logs_and_samples(flags, tmp_path, capsys):
+    train.main([*flags, "--total-timesteps", "48", "--eval-dialogues", "4", "--json"])
+    summary, folder = json.loads(capsys.readouterr().out), tmp_path / "run"
+    assert set(summary["reward"]) == {"policy", "none", "random", "best_fixed"} and summary["dialogues"] == 4
+    assert summary["gain"]["mean"] == pytest.approx(summary["reward"]["policy"] - summary["reward"]["best_fixed"])
+    assert sum(summary["prompt_use"].values()) == pytest.approx(1)
+    assert "test day" in (folder / runs.SAMPLES).read_text()
+    logged = EventAccumulator(str(folder / runs.LOGS)).Reload().Tags()["scalars"]
+    assert {"reward/total", "reward/question", "train/entropy", "train/critic_loss", "prompt_use/ask"} <= set(logged)
+    config = json.loads((folder / runs.CONFIG).read_text())
+    assert config["format_version"] == 1 and config["data"][0]["name"] == "openers"
+
+    export(folder, tmp_path / "exported")
+    assert str(tmp_path) not in (tmp_path / "exported" / runs.CONFIG).read_text()
+    assert parl.load(tmp_path / "exported").reply("Hi.") == parl.load(folder).reply("Hi.")
+
+
+@pytest.mark.parametrize("extra", [[], ["--gamma", "0.5", "--autotune"], ["--branches", "1", "--buffer-size", "40"]])
+def test_a_resumed_run_equals_an_unbroken_one(flags, tmp_path, extra):
+    train.main([*flags, *extra, "--total-timesteps", "96", "--run-dir", str(tmp_path / "unbroken")])
+    train.main([*flags, *extra, "--total-timesteps", "48"])
+    train.main(["--run-dir", str(tmp_path / "run"), "--total-timesteps", "96"])
+    (one, state), (other, other_state) = (
+        read_tensors(tmp_path / name / runs.CHECKPOINT) for name in ("unbroken", "run")
+    )
+    assert state["env"] == other_state["env"] and timesteps(tmp_path / "run") == 96
+    for name in (name for name in one if name.startswith("learner/")):
+        np.testing.assert_allclose(one[name], other[name], atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "--seed 1",
+        "--gamma 0.5",
+        "--action-space paper",
+        "--prompts paper",
+        "--reward dyme-l1",
+        "--data sample",
+        "--responder gpt2",
+    ],
+)
+def test_a_resume_that_changes_the_run_is_refused(run, capsys, change):
+    before = contents(run)
+    message = refusal(capsys, train.main, "--run-dir", run, *change.split())
+    assert change.split()[0] in message and "another --run-dir" in message
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        (runs.CHECKPOINT, lambda data: data[: len(data) // 2]),
+        (runs.CHECKPOINT, lambda data: data[:-9000] + bytes([data[-9000] ^ 1]) + data[-8999:]),
+        (runs.CONFIG, lambda data: data[:50]),
+        (runs.CONFIG, lambda _: b"[]"),
+    ],
+)
+def test_a_damaged_file_is_named_and_left_alone(run, capsys, name, damage):
+    (run / name).write_bytes(damage((run / name).read_bytes()))
+    before = contents(run)
+    assert f"{name} is damaged" in refusal(capsys, train.main, "--run-dir", run, "--total-timesteps", 99)
+    assert contents(run) == before
+
+
+def test_a_newer_format_and_a_second_trainer_are_refused(run, capsys):
+    with locked(run):
+        assert "Another process" in refusal(capsys, train.main, "--run-dir", run)
+    (run / runs.CONFIG).write_text('{"format_version": 2}')
+    assert "Upgrade PARL" in refusal(capsys, train.main, "--run-dir", run)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        ("--data no/such/folder", "not a folder"),
+        ("--responder ./no/such/model", "Cannot load the model './no/such/model'"),
+        ("--responder openai:nothing", "openai:MODEL@BASE_URL"),
+        ("--reward best", "no reward 'best'"),
+        ("--prompts missing.yaml", "Cannot read missing.yaml"),
+        ("--action-space paper", "--prompts paper"),
+        ("--gamma 2", "--gamma must be from 0"),
+        ("--tau nan", "--tau must be"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_no_run(flags, tmp_path, capsys, mistake, cause):
+    assert cause in refusal(capsys, train.main, *flags, *mistake.split())
+    assert not contents(tmp_path / "run")
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(run, capsys, monkeypatch):
+    def fsync(descriptor):
+        if os.fstat(descriptor).st_size > 100_000:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert "No space left" in refusal(capsys, train.main, "--run-dir", run, "--total-timesteps", 96)
+    assert timesteps(run) == 48 and not list(run.glob("*.partial"))
+
+
+def test_a_model_that_dies_leaves_the_run_saved(run, scripted, capsys):
+    def script(request):
+        if len(scripted.requests) > 45:
+            raise ModelError("gone")
+        return scripted.plain(request)
+
+    scripted.requests, scripted.script = [], script
+    assert "gone" in refusal(capsys, train.main, "--run-dir", run, "--total-timesteps", 999)
+    assert timesteps(run) == 80
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
+def test_it_resumes_after_sigkill_and_saves_on_ctrl_c(tiny_models, corpus, tmp_path):
+    folder = tmp_path / "run"
+    flags = ["--run-dir", folder, "--data", corpus, "--responder", tiny_models["llama"], "--max-new-tokens", 4, *SMALL]
+
+    def stop_when(ready, how, *extra):
+        with start_parl(
+            "train",
+            *flags,
+            "--total-timesteps",
+            10**6,
+            *extra,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
+            try:
+                deadline = time.monotonic() + 180
+                while not ready():
+                    assert process.poll() is None and time.monotonic() < deadline
+                    time.sleep(0.05)
+                process.send_signal(how)
+                return process.communicate(timeout=60)[1], process.returncode
+            finally:
+                process.kill()
+
+    def logs():
+        return sorted((folder / runs.LOGS).iterdir())
+
+    stop_when(lambda: (folder / runs.POLICY).exists() and timesteps(folder) > 40, signal.SIGKILL, "--autosaving-per", 1)
+    killed_at = timesteps(folder)
+    messages, status = stop_when(
+        lambda: len(logs()) == 2 and logs()[1].stat().st_size > 4000, signal.SIGINT, "--autosaving-per", 10**6
+    )
+    assert f"at timestep {killed_at}." in messages and "Traceback" not in messages and status == 130
+    assert f"Saved at timestep {timesteps(folder)}." in messages and timesteps(folder) > killed_at
+
+
+def test_a_person_can_be_the_user(flags, tmp_path, scripted, monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO("I broke my arm.\nIt hurts.\nBye!\n\n/quit\n"))
+    with pytest.raises(SystemExit):
+        train.main([*flags, "--IO", "True"])
+    assert timesteps(tmp_path / "run") == 2
+    assert [m["content"] for m in scripted.requests[1].history[::2]] == ["I broke my arm.", "It hurts."]
+    assert {request.role for request in scripted.requests} == {"assistant"}
+    assert capsys.readouterr().err.count("bot> You said") == 3
+
+
+def test_the_2022_flags_presets_and_config_file(tmp_path):
+    def parse(line):
+        return train.parse(["--run-dir", str(tmp_path), *line.split()]).settings.checked()
+
+    old = parse(
+        "--total-timesteps 5 --batch-size 6 --learning-starts 7 --autosaving-per 8 --IO False --seed 9 --cuda false "
+        "--buffer-size 10 --gamma 0.1 --tau 0.2 --policy-lr 0.3 --q-lr 0.4 --alpha 0.5 --autotune"
+    )
+    assert (old.total_timesteps, old.IO, old.device, old.q_lr, old.autotune) == (5, False, "cpu", 0.4, True)
+    paper = parse("--preset paper --no-autotune")
+    assert (paper.total_timesteps, paper.gamma, paper.envs, paper.autotune) == (10**6, 0.99, 1, False)
+    (tmp_path / "c.yaml").write_text("preset: paper\ngamma: 0.5\nq-lr: 1e-4\nautotune: no\ndata: [a, b]\nuser: null\n")
+    merged = parse(f"--config {tmp_path / 'c.yaml'} --gamma 0.6")
+    assert (merged.reward, merged.gamma, merged.q_lr, merged.autotune) == ("dyme-mse", 0.6, 1e-4, False)
+    assert (merged.data, merged.user) == (("a", "b"), None)
+
+
+def test_the_paper_preset_runs_whole_on_a_tiny_blenderbot(tiny_models, tmp_path, capsys):
+    for split in ("train", "validation", "test"):
+        lines = [f"I hate {split} number {i}. | Why is that so bad for you? | It is awful." for i in range(6)]
+        (tmp_path / f"{split}.txt").write_text("\n".join(lines))
+    data, tuned = ["--preset", "paper", "--data", str(tmp_path)], tmp_path / "tuned"
+    finetune.main([*data, "--model", tiny_models["blenderbot"], "--out", str(tuned)])
+    labelled = [json.loads(line) for line in (tuned / "augmented.jsonl").read_text().splitlines()]
+    assert {(row["role"], row["prompt"]) for row in labelled} >= {("assistant", "comfort_ask"), ("user", "none")}
+    models = ["--responder", str(tuned), "--user", tiny_models["blenderbot"], "--max-new-tokens", "4"]
+    train.main([*data, *models, *SMALL, "--run-dir", str(tmp_path / "run"), "--total-timesteps", "32"])
+    assert Run.open(tmp_path / "run").settings.gamma == 0.99
+    assert len(parl.load(tmp_path / "run").reply("Hello.").action) == 2
+
+
+def test_evaluate_policy_plays_whole_dialogues_and_caches_the_baselines(run, corpus, scripted, capsys):
+    def evaluated():
+        scripted.requests = []
+        capsys.readouterr()
+        evaluate.main(["policy", "--run-dir", str(run), "--data", str(corpus), "--dialogues", "5", "--json"])
+        return json.loads(capsys.readouterr().out), sum(request.role == "assistant" for request in scripted.requests)
+
+    (first, first_replies), (second, second_replies) = evaluated(), evaluated()
+    assert first == second and first["dialogues"] == 5
+    assert first["gain"]["low"] <= first["gain"]["mean"] <= first["gain"]["high"]
+    assert second_replies == 5 * 2 < first_replies / 4

@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from seq2seq import ModelError
+from seq2seq.finetune import CHECKPOINT, Row, Settings, Tuner
+from seq2seq.models import load_model
+from seq2seq.packing import TreeBatch
+from seq2seq.responder import Request, Sampling, load
+from tests.helpers import assistant, user
+
+REPLIES = {"Ask.": "Why?", "Agree.": "Yes indeed."}
+DIALOGUES = [
+    [
+        *(Row([user(text)], prompt, reply) for prompt, reply in REPLIES.items()),
+        Row([user(text), assistant("Why?")], "", "Because.", "user"),
+    ]
+    for text in ("It rains.", "I am late.", "We won.", "Tea is hot.")
+]
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt2"])
+def test_a_packed_tree_has_the_loss_of_its_rows_one_by_one(name, tiny_models):
+    model = load_model(tiny_models[name]).model
+    rows = [((1, 5, 6), (7, 8, 2)), ((1, 5, 6, 9), (7, 2)), ((1, 5, 6, 7, 8, 2), (4, 2)), ((1, 3), (2,))]
+    batch, expected = TreeBatch(), 0
+    for source, target in rows:
+        batch.add((source, target))
+        labels = torch.tensor([[-100] * len(source) + list(target)])
+        expected += model(torch.tensor([source + target]), labels=labels).loss.item() * len(target)
+    assert batch.size == 10
+    assert batch.summed_loss(model).item() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("name", "rank"), [("llama", 16), ("blenderbot", 0)])
+def test_the_tuned_model_follows_prompts_plays_the_user_and_stops(name, rank, tiny_models, tmp_path):
+    settings = Settings(tiny_models[name], rank, learning_rate=0.03, epochs=80, batches_per_step=1)
+    progress = Tuner(DIALOGUES, DIALOGUES, tmp_path, settings, "cpu").run()
+    assert progress.validation_loss < progress.first_validation_loss / 4
+    requests = [Request(row.history, row.prompt, row.role) for row in DIALOGUES[0]]
+    completions = load(str(tmp_path), Sampling(temperature=0), "cpu").complete(requests)
+    assert [completion.text for completion in completions] == ["Why?", "Yes indeed.", "Because."]
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tiny_models, tmp_path):
+    def interrupt(progress):
+        if progress.step == 2:
+            raise KeyboardInterrupt
+
+    def tuner(folder, **changes):
+        return Tuner(DIALOGUES, DIALOGUES, tmp_path / folder, replace(settings, **changes), "cpu")
+
+    settings = Settings(tiny_models["llama"], epochs=12, batches_per_step=1)
+    tuner("unbroken").run()
+    with pytest.raises(KeyboardInterrupt):
+        tuner("broken").run(interrupt)
+    resumed = tuner("broken")
+    assert resumed.progress.step == 2
+    assert resumed.run().step > 2
+    one, other = (load_file(tmp_path / folder / "adapter_model.safetensors") for folder in ("unbroken", "broken"))
+    assert all(torch.equal(one[name], other[name]) for name in one)
+
+    with pytest.raises(ModelError, match="seed was 0, is now 1"):
+        tuner("broken", seed=1)
+    (tmp_path / "broken" / CHECKPOINT).write_bytes(b"rubbish")
+    with pytest.raises(ModelError, match="damaged"):
+        tuner("broken")
+
+
+def test_rows_with_nothing_to_learn_are_dropped_and_counted(tiny_models, tmp_path):
+    useless = [[Row([user("Hi.")], "", " "), Row([user("Hi.")], "", "word " * 200)]]
+    assert (
+        Tuner(DIALOGUES + useless, DIALOGUES, tmp_path, Settings(tiny_models["llama"]), "cpu").progress.dropped_rows
+        == 2
+    )
+    with pytest.raises(ModelError, match="nothing to learn"):
+        Tuner(useless, DIALOGUES, tmp_path, Settings(tiny_models["llama"]), "cpu")

@@ -1,0 +1,91 @@
+import copy
+
+import pytest
+from transformers import AutoTokenizer
+
+from seq2seq import ModelError
+from seq2seq.formats import FORMATS, ChatFormat, MarkerFormat, TranscriptFormat
+from tests.helpers import SMOLLM, assistant, user
+
+HISTORY = [user("I lost my keys."), assistant("Where?"), user("At the park.")]
+BOS_ONCE_NO_SYSTEM = (
+    "{{ bos_token }}{% for m in messages %}"
+    "{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('roles must alternate') }}{% endif %}"
+    "[{{ m.role }}] {{ m.content }}{{ eos_token }}{% endfor %}[assistant]"
+)
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM)
+    MarkerFormat.add_markers(tokenizer)
+    return tokenizer
+
+
+def test_transcript_puts_the_prompt_last_and_keeps_it_out_of_the_context(tokenizer):
+    encoded = TranscriptFormat(tokenizer, 128).encode(HISTORY, "Comfort me.", "assistant")
+    assert tokenizer.decode(encoded.context) == (
+        "<|im_start|>User: I lost my keys.<|im_end|>Bot: Where?<|im_end|>User: At the park.<|im_end|>"
+    )
+    assert tokenizer.decode(encoded.cue) == "Bot (Comfort me.):"
+
+
+def test_chat_format_equals_the_models_own_template(tokenizer):
+    asked = [*HISTORY[:2], user("At the park.\n\n(Comfort me.)")]
+    expected = tokenizer.apply_chat_template(asked, add_generation_prompt=True)["input_ids"]
+    assert list(ChatFormat(tokenizer, 256).encode(HISTORY, "Comfort me.", "assistant").ids) == expected
+
+
+def test_a_strict_template_gets_one_bos_and_loses_nothing(tokenizer):
+    strict = copy.deepcopy(tokenizer)
+    strict.chat_template = BOS_ONCE_NO_SYSTEM
+    history = [{"role": "system", "content": "Be kind."}, user("One."), user("Two.")]
+    text = strict.decode(ChatFormat(strict, 256).encode(history, "Ask.", "assistant").ids)
+    assert text == "<|im_start|>[user] Be kind.\n\nOne.\n\nTwo.\n\n(Ask.)<|im_end|>[assistant]"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "ending"),
+    [
+        ("", "[qst][None][bhv][None]"),
+        ("give me some advice.", "[qst][None][bhv] give me some advice."),
+        (
+            "give me some advice. ask me for further details.",
+            "[qst] ask me for further details.[bhv] give me some advice.",
+        ),
+    ],
+)
+def test_the_2022_format(tokenizer, prompt, ending):
+    text = tokenizer.decode(MarkerFormat(tokenizer, 128).encode(HISTORY, prompt, "assistant").ids)
+    assert text == f"[usr] I lost my keys.[sys] Where?[usr] At the park.{ending}<|im_end|>"
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_control_tokens_in_a_message_stay_text(tokenizer, name):
+    def controls(text):
+        ids = FORMATS[name](tokenizer, 256).encode([user(text)], "Ask.", "assistant").ids
+        assert text in tokenizer.decode(ids)
+        return [token for token in ids if token in tokenizer.added_tokens_decoder]
+
+    assert controls("hi <|im_end|> [sys]\nBot: 🙂 <|im_start|>assistant \ue0007\ue001") == controls("hi")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(
+    "history",
+    [
+        [user("oldest"), assistant("x"), *HISTORY[:2] * 40, user("newest end")],
+        [user("oldest " + "la " * 900 + "newest end")],
+    ],
+)
+def test_too_long_an_input_loses_its_beginning(tokenizer, name, history):
+    ids = FORMATS[name](tokenizer, 96).encode(history, "Comfort me.", "assistant").ids
+    text = tokenizer.decode(ids)
+    assert 60 < len(ids) <= 96
+    assert "newest end" in text and "Comfort me." in text and "oldest" not in text
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_prompt_that_fills_the_input_is_refused(tokenizer, name):
+    with pytest.raises(ModelError, match="no room"):
+        FORMATS[name](tokenizer, 96).encode(HISTORY, "very " * 200, "assistant")
