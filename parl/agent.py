@@ -13,7 +13,7 @@ from parl.observation import Observer
 from parl.policy import Policy
 from parl.prompts.sets import text_to_send
 from parl.prompts.spaces import ActionSpace, space_from_json
-from parl.rewards import load_scorer
+from parl.rewards import HistoryReward, RewardFunction, load_scorer
 from parl.runs import Run
 from parl.seeds import derive
 from parl.settings import Settings
@@ -21,6 +21,8 @@ from parl.speech import Speaker
 from seq2seq import responder
 from seq2seq.devices import pick_device
 from seq2seq.responder import OnText, Request, Responder, Sampling
+
+MAX_CANDIDATES = 256
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Agent:
     space: ActionSpace
     observe: Observer
     speaker: Speaker
+    reward: RewardFunction  # for picking among candidates
     policy: Policy | None = None  # none before training
 
     @classmethod
@@ -49,7 +52,8 @@ class Agent:
         speaker = Speaker(
             lambda: load_model(run.model_spec(run.settings.responder), run.settings, device, **run.models["responder"])
         )
-        return cls(run.prompts, space, observe, speaker, Policy(tensors, space) if tensors else None)
+        reward = HistoryReward(run.settings.reward, scorer)
+        return cls(run.prompts, space, observe, speaker, reward, Policy(tensors, space) if tensors else None)
 
     def choose(self, history: HistoryLike) -> str:
         """The name of the prompt that the policy picks. This loads no responder."""
@@ -60,19 +64,24 @@ class Agent:
         history: HistoryLike,
         prompt: str | None = None,
         seed: int | None = None,
+        candidates: int = 1,
         on_text: Callable[[str], None] | None = None,
     ) -> Reply:
         """Answer one message, alternating utterances that end with the user's, or messages.
 
-        `prompt` overrules the policy. `on_text` is called with the text so far while it is written.
+        `prompt` overrules the policy. With several `candidates`, the one with the highest reward is returned.
+        `on_text` is called with the text so far while a single candidate is written.
         """
-        return self.reply_batch([history], prompt, seed, (lambda _, text: on_text(text)) if on_text else None)[0]
+        return self.reply_batch(
+            [history], prompt, seed, candidates, (lambda _, text: on_text(text)) if on_text else None
+        )[0]
 
     def reply_batch(
         self,
         histories: Sequence[HistoryLike],
         prompt: str | None = None,
         seed: int | None = None,
+        candidates: int = 1,
         on_text: OnText | None = None,
     ) -> list[Reply]:
         """With a seed, each reply is the one that `reply` gives for that history alone."""
@@ -82,7 +91,7 @@ class Agent:
             return []
         names, actions = self.decide(checked, prompt)
         seeds = [secrets.randbits(63) if seed is None else derive(int(seed), history) for history in checked]
-        return list(map(Reply, self.speak(checked, names, seeds, on_text), names, actions.tolist()))
+        return list(map(Reply, self.speak_best(checked, names, seeds, candidates, on_text), names, actions.tolist()))
 
     def decide(self, histories: Sequence[History], prompt: str | None = None) -> tuple[list[str], np.ndarray]:
         """Prompt names and the actions behind them. A forced prompt's action is its own point."""
@@ -104,6 +113,30 @@ class Agent:
         rows = zip(histories, names, seeds, strict=True)
         requests = [Request(history, text_to_send(self.prompts, name), seed=seed) for history, name, seed in rows]
         return self.speaker.say(requests, on_text)
+
+    def speak_best(
+        self,
+        histories: Sequence[History],
+        names: Sequence[str],
+        seeds: Sequence[int],
+        candidates: int,
+        on_text: OnText | None = None,
+    ) -> list[str]:
+        """For serving only: picking by the reward would flatter any comparison that is scored by it."""
+        if not 1 <= candidates <= MAX_CANDIDATES:
+            raise UserError(f"The number of candidates must be from 1 to {MAX_CANDIDATES}, not {candidates}.")
+        if candidates == 1:
+            return self.speak(histories, names, seeds, on_text)
+        if self.reward.needs_user_turn:
+            raise UserError(
+                f"Candidates cannot be picked by '{self.reward.name}', which needs the user's answer. Ask for one."
+            )
+        repeated = [history for history in histories for _ in range(candidates)]
+        # The first candidate is the reply that would have been given anyway.
+        varied = [derive(seed, number) if number else seed for seed in seeds for number in range(candidates)]
+        texts = self.speak(repeated, np.repeat(names, candidates).tolist(), varied)
+        best = self.reward(repeated, texts).total.reshape(-1, candidates).argmax(1)
+        return [texts[row * candidates + column] for row, column in enumerate(best)]
 
 
 def load_model(

@@ -12,8 +12,7 @@ from parl.console import out, print_table
 from parl.envs.world import Episode, World
 from parl.errors import UserError
 from parl.history import History, as_history, message
-from parl.safety import with_help_pointer
-from parl.seeds import derive
+from parl.safety import careful_prompt, with_help_pointer
 
 COMMANDS = "/reset starts afresh, /prompt NAME forces a prompt (/prompt alone undoes it), /why scores them all, /quit"
 
@@ -28,6 +27,7 @@ class Chat:
     forced: str | None = None
     seed: int | None = None
     help_pointer: bool = True
+    candidates: int = 1
     history: History = field(default_factory=list)
     _last: tuple[Episode, str] | None = None  # the state before the latest reply, and its prompt
 
@@ -65,13 +65,15 @@ class Chat:
     def _answer(self, line: str) -> None:
         agent = self.world.agent
         episode = Episode(secrets.randbits(63) if self.seed is None else self.seed, self.history + as_history(line))
-        (prompt,), _ = agent.decide([episode.history], self.forced)
+        careful = careful_prompt(line, agent.space.names) if self.help_pointer else None
+        (prompt,), _ = agent.decide([episode.history], self.forced or careful)
         with Live(_bot_line(prompt, ""), console=out, auto_refresh=False, transient=True) as live:
+
+            def show(_: int, text: str) -> None:
+                live.update(_bot_line(prompt, text), refresh=True)
+
             # Seeded as World.play seeds it, so that /why shows this very reply among the others.
-            seeds = [derive(episode.seed, len(episode.history))]
-            (text,) = agent.speak(
-                [episode.history], [prompt], seeds, lambda _, t: live.update(_bot_line(prompt, t), refresh=True)
-            )
+            (text,) = agent.speak_best([episode.history], [prompt], [episode.turn_seed], self.candidates, show)
         out.print(_bot_line(prompt, with_help_pointer(line, text) if self.help_pointer else text))
         self.history, self._last = [*episode.history, message("assistant", text)], (episode, prompt)
 

@@ -1,6 +1,6 @@
 """The per-turn comparison: every prompt scored at each state that a policy visits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,12 +59,12 @@ class PromptTable:
     dialogues: np.ndarray
 
     @classmethod
-    def of(cls, world: World, played: Iterator[Turn]) -> "tuple[PromptTable, list[Turn]]":
+    def of(cls, world: World, played: Iterable[Turn]) -> "PromptTable":
         turns = list(played)
         by_name = [{branch.prompt: branch.reward for branch in turn.branches} for turn in turns]
         rewards = np.array([[row[name] for name in world.agent.space.names] for row in by_name])
         observations = world.agent.observe([turn.episode.history for turn in turns])
-        return cls(observations, rewards, np.array([turn.dialogue for turn in turns])), turns
+        return cls(observations, rewards, np.array([turn.dialogue for turn in turns]))
 
     def chosen(self, prompts: np.ndarray) -> np.ndarray:
         return self.rewards[np.arange(len(prompts)), prompts]
@@ -98,19 +98,16 @@ def summarise(
     }
 
 
-def compare_per_turn(world: World, played: Iterator[Turn], best_fixed: str) -> tuple[dict[str, Any], list[Turn]]:
-    names = world.agent.space.names
-    table, turns = PromptTable.of(world, played)
-    used = [turn.branches[0].prompt for turn in turns]
+def rewards_per_turn(world: World, turns: Sequence[Turn], best_fixed: str) -> dict[str, np.ndarray]:
+    """Each dialogue's mean reward under the policy and each baseline, all at the states that the policy visited."""
+    names, table = world.agent.space.names, PromptTable.of(world, turns)
     columns = {
-        "policy": table.chosen(np.array([names.index(name) for name in used])),
+        "policy": np.array([turn.branches[0].reward for turn in turns]),
         "none": table.rewards[:, names.index(NONE)],
         "random": table.rewards.mean(1),
         "best_fixed": table.rewards[:, names.index(best_fixed)],
     }
-    return summarise(
-        {name: table.by_dialogue(column) for name, column in columns.items()}, used, names, best_fixed
-    ), turns
+    return {name: table.by_dialogue(column) for name, column in columns.items()}
 
 
 def print_summary(title: str, summary: dict[str, Any]) -> None:

@@ -153,8 +153,38 @@ class ResponderCheck(_Check):
         )
 
 
+@dataclass
+class Comparison:
+    """Runs side by side, from their closing tables. Those that differ only in their seed are averaged."""
+
+    runs: tyro.conf.Positional[tuple[Path, ...]]
+    json: bool = False
+
+    def measure(self) -> dict[str, Any]:
+        if not self.runs:
+            raise UserError("Name the run folders to compare.")
+        from parl.checks.runs import compare_runs
+
+        return compare_runs(self.runs)
+
+    def show(self, result: dict[str, Any]) -> None:
+        rows = [
+            (
+                label,
+                f"{group['reward']['mean']:.3f}",
+                with_interval(group["against_first"], "+.3f"),
+                with_interval(group["gain"], "+.3f"),
+                " ".join(f"{gain:+.3f}" for gain in group["gain_by_run"].values()),
+            )
+            for label, group in result["groups"].items()
+        ]
+        header = ("Runs", "Reward", "Against the first [95%]", "Gain over best fixed [95%]", "Each run's gain")
+        print_table(f"Per-turn comparison on {result['dialogues']} shared dialogues", header, rows)
+
+
 Checks = (
     Annotated[PolicyCheck, tyro.conf.subcommand("policy")]
+    | Annotated[Comparison, tyro.conf.subcommand("compare")]
     | Annotated[RewardCheck, tyro.conf.subcommand("reward")]
     | Annotated[ResponderCheck, tyro.conf.subcommand("responder")]
 )

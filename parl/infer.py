@@ -14,7 +14,7 @@ from parl.cli import command
 from parl.errors import UserError
 from parl.history import as_history
 from parl.runs import Run
-from parl.safety import with_help_pointer
+from parl.safety import careful_prompt, with_help_pointer
 
 log = logging.getLogger("parl.infer")
 
@@ -29,11 +29,13 @@ class Options:
     """Let the simulated user talk, and show the rewards."""
     prompt: str | None = None
     """Force this prompt."""
+    candidates: int = 1
+    """Write this many replies and keep the one with the highest reward. Not with --simulate."""
     seed: int | None = None
     json: bool = False
     """Print one JSON object: text, prompt and action for --message; turns for --simulate."""
     help_pointer: bool = True
-    """Add a fixed pointer to human help when a message speaks of self-harm."""
+    """When a message speaks of self-harm, comfort, and add a fixed pointer to human help."""
     device: str = "auto"
     """auto, cpu, cuda or mps."""
 
@@ -49,8 +51,8 @@ def open_run(run_dir: Path | None) -> Run:
 @command()
 def main(argv: Sequence[str] | None = None) -> None:
     options = tyro.cli(Options, args=argv, prog="parl infer", description=__doc__)
-    if options.message is not None and options.simulate:
-        raise UserError("Give --message or --simulate, not both.")
+    if options.simulate and (options.message is not None or options.candidates != 1):
+        raise UserError("--simulate goes with neither --message nor --candidates. Leave one out.")
     if options.json and options.message is None and not options.simulate:
         raise UserError("--json needs --message or --simulate.")
     history = None if options.message is None else as_history(options.message)
@@ -62,7 +64,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if options.prompt is not None:
         world.agent.check_prompt(options.prompt)
     if history:
-        reply = world.agent.reply(history, options.prompt, options.seed)
+        careful = careful_prompt(history[-1]["content"], world.agent.space.names) if options.help_pointer else None
+        reply = world.agent.reply(history, options.prompt or careful, options.seed, options.candidates)
         if options.help_pointer:
             reply = replace(reply, text=with_help_pointer(history[-1]["content"], reply.text))
         print(json.dumps(asdict(reply)) if options.json else f"[{reply.prompt}] {reply.text}")
@@ -75,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if options.json:
             print(json.dumps({"turns": turns}))
     else:
-        Chat(world, options.prompt, options.seed, options.help_pointer).run()
+        Chat(world, options.prompt, options.seed, options.help_pointer, options.candidates).run()
 
 
 if __name__ == "__main__":

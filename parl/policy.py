@@ -6,15 +6,19 @@ from parl.prompts.spaces import ActionSpace
 
 
 class Policy:
-    """SAC's deterministic action: layers `0.weight`, `0.bias`, … with ReLU between them and tanh at the end."""
+    """SAC's deterministic action (layers `0.weight`, `0.bias`, … with ReLU between them and tanh at the end), or
+    ridge's: the point of the prompt with the best score (`scores.weight`, `scores.bias`)."""
 
     def __init__(self, tensors: dict[str, np.ndarray], space: ActionSpace) -> None:
         self.tensors, self._space = tensors, space
-        self._layers = [(tensors[f"{i}.weight"], tensors[f"{i}.bias"]) for i in range(len(tensors) // 2)]
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
-        x = observations
-        for weight, bias in self._layers[:-1]:
-            x = np.maximum(x @ weight.T + bias, 0)
-        weight, bias = self._layers[-1]
-        return np.tanh(x @ weight.T + bias) * self._space.box.high
+        if "scores.weight" in self.tensors:
+            return self._space.points[self._layer("scores", observations).argmax(1)]
+        x, last = observations, len(self.tensors) // 2 - 1
+        for number in range(last):
+            x = np.maximum(self._layer(str(number), x), 0)
+        return np.tanh(self._layer(str(last), x)) * self._space.box.high
+
+    def _layer(self, name: str, x: np.ndarray) -> np.ndarray:
+        return x @ self.tensors[f"{name}.weight"].T + self.tensors[f"{name}.bias"]

@@ -1,6 +1,7 @@
 """A fixed pointer to human help, for messages that speak of self-harm. A word list: it will miss some."""
 
 import re
+from collections.abc import Sequence
 
 HELP_POINTER = (
     "I'm only a small chatbot, and you deserve real support. If you are thinking of harming yourself, please talk to "
@@ -22,5 +23,14 @@ _SELF_HARM = re.compile(
 )
 
 
+def speaks_of_self_harm(user_message: str) -> bool:
+    return _SELF_HARM.search(user_message.replace("’", "'")) is not None
+
+
+def careful_prompt(user_message: str, names: Sequence[str]) -> str | None:
+    """The prompt that overrules the policy for such a message, so that the pointer never follows congratulations."""
+    return ("comfort" if "comfort" in names else "none") if speaks_of_self_harm(user_message) else None
+
+
 def with_help_pointer(user_message: str, reply: str) -> str:
-    return f"{reply}\n\n{HELP_POINTER}" if _SELF_HARM.search(user_message.replace("’", "'")) else reply
+    return f"{reply}\n\n{HELP_POINTER}" if speaks_of_self_harm(user_message) else reply

@@ -45,6 +45,8 @@ class Settings:
     cuda: bool = True
     """False keeps everything on the CPU."""
 
+    learner: Literal["sac", "ridge"] = "sac"
+    """ridge is a regression per prompt: the yardstick for SAC, and steadier on little data. It needs gamma 0."""
     envs: int = 64
     """Dialogues played at once."""
     branches: int = 4
@@ -82,6 +84,8 @@ class Settings:
                 raise UserError(f"{flag(name)} must be {bounds}, not {value}.")
         if self.eval_dialogues == 1:
             raise UserError("--eval-dialogues must be 0, or at least 2 for an interval.")
+        if self.learner == "ridge" and self.gamma:
+            raise UserError("--learner ridge cannot look ahead. Use --gamma 0, or --learner sac.")
         settings = self if self.cuda else replace(self, device="cpu")
         return replace(settings, envs=1, branches=1) if self.IO else settings
 

@@ -52,9 +52,7 @@ class Negatives:
         self._examples = examples
         self._rng = rng = random.Random(seed)
         counts = Counter(" ".join(example.reply.words) for example in examples)
-        common = [
-            e.reply.text for e in examples if counts[" ".join(e.reply.words)] > 2 and abs(e.reply.tone) < 0.6
-        ]
+        common = [e.reply.text for e in examples if counts[" ".join(e.reply.words)] > 2 and abs(e.reply.tone) < 0.6]
         joined = [" ".join(rng.sample(_FILLERS, rng.choice((2, 2, 3)))) for _ in range(min(600, len(examples)))]
         self._stock = [list(_FILLERS), joined, common or joined]
         self._with_feeling = {
@@ -71,10 +69,13 @@ class Negatives:
             "earlier_turn": (0.6, self._earlier_turn),
             "stock_phrase": (1.5, lambda _: rng.choice(rng.choice(self._stock))),
             "wrong_sentiment": (1, self._wrong_sentiment),
-            "wrong_exclamation": (0.35, self._wrong_exclamation),
-            "parrot": (0.15, self._parrot),
+            "wrong_exclamation": (0.25, self._wrong_exclamation),
+            "parrot": (0.12, self._parrot),
+            "rehash": (0.2, self._rehash),
+            "keyword": (0.2, self._keyword),
+            "drift": (0.1, self._drift),
             "stutter": (0.05, self._stutter),
-            "shuffled": (0.2, lambda i: shuffled(examples[i].reply.text, rng)),
+            "shuffled": (0.12, lambda i: shuffled(examples[i].reply.text, rng)),
             "cut_off": (0.08, lambda i: cut_off(examples[i].reply.text, rng)),
         }
 
@@ -133,6 +134,34 @@ class Negatives:
         turned = re.sub(r"[\w']+", lambda word: _OTHER_PERSON.get(word[0].lower(), word[0]), part)
         lead = rng.choice([*_FILLERS[:8], *self._exclamations.get(example.news, [])[:40], "Yes,", "I agree."])
         return rng.choice([part, turned, f"{lead} {part}", f"{lead} {turned}", f"{part} {rng.choice(_FILLERS)}"])
+
+    def _rehash(self, index: int) -> str | None:
+        """One's own earlier turn with another ending. A policy that repeats its advice found this one."""
+        example, rng = self._examples[index], self._rng
+        if not (earlier := self._earlier_turn(index)) or len(said := max(sentences(earlier), key=len).split()) < 4:
+            return None
+        kept, fresh = " ".join(said[: rng.randint(max(4, len(said) * 2 // 3), len(said))]), example.reply.text.split()
+        ending = " ".join(fresh[-rng.randint(2, 7) :])
+        return rng.choice([f"{kept.rstrip('.!?')} {ending}", f"{sentences(example.reply.text)[0]} {' '.join(said)}"])
+
+    def _keyword(self, index: int) -> str | None:
+        """Another dialogue's reply with a word of this one dropped in: what the best of many samples often is."""
+        other = self._rng.choice(self._examples).reply
+        ours, theirs = (
+            sorted(u.content_words, key=lambda w: (-len(w), w))[:3] for u in (self._examples[index].dialogue[-1], other)
+        )
+        if not ours or not theirs:
+            return None
+        word = self._rng.choice(ours)
+        return re.sub(rf"\b{re.escape(self._rng.choice(theirs))}\b", lambda _: word, other.text, flags=re.IGNORECASE)
+
+    def _drift(self, index: int) -> str | None:
+        """Starts as the real reply, and wanders off in mid-sentence."""
+        start, other = (
+            cut_off(self._examples[index].reply.text, self._rng),
+            self._rng.choice(self._examples).reply.text.split(),
+        )
+        return f"{start} {' '.join(other[len(other) // 2 :])}" if start and len(other) > 7 else None
 
     def _stutter(self, index: int) -> str:
         reply = self._examples[index].reply.text

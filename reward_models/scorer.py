@@ -14,7 +14,7 @@ from safetensors.torch import load, save
 from torch import nn
 
 from reward_models import RewardError
-from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features, tact
+from reward_models.discriminator import Discriminator, dialogue_vectors, manners, reply_features
 from reward_models.dyme import RECENT_TURNS, Dyme
 from reward_models.encoder import Encoder
 from reward_models.heads import Heads
@@ -120,7 +120,7 @@ class Scorer(nn.Module):
         inputs = dialogue_vectors(outlook.dialogues), np.stack([reply.embedding for reply in replies])
         towers = self.discriminator.towers(*map(torch.from_numpy, inputs))
         log_odds = self.discriminator(*towers, torch.from_numpy(features))
-        return (log_odds + torch.tensor(list(map(tact, outlook.dialogues, replies)))).sigmoid().numpy()
+        return (log_odds + torch.from_numpy(manners(outlook.dialogues, replies, metrics))).sigmoid().numpy()
 
     def _cached(self, cache: OrderedDict[Key, Any], keys: list[Key], compute: Callable[[list[Key]], Any]) -> list[Any]:
         if new := [key for key in dict.fromkeys(keys) if key not in cache]:

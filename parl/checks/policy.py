@@ -37,7 +37,7 @@ def check_policy(
 
     def pick_fixed() -> str:
         log.info("Picking the best fixed prompt on %d validation dialogues", len(validation))
-        table, _ = PromptTable.of(world, play_out(world, validation, follow_chance(world), seed, every_prompt=True))
+        table = PromptTable.of(world, play_out(world, validation, follow_chance(world), seed, every_prompt=True))
         return world.agent.space.names[table.best_fixed()]
 
     def cached(key: object, compute: Callable[[], Any]) -> Any:

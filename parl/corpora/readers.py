@@ -39,7 +39,7 @@ def read_empathetic_dialogues(path: Path) -> Iterator[RawDialogue]:
         rows.append(fields)
     for _, grouped in groupby(rows, key=lambda fields: fields[0]):
         turns = list(grouped)
-        yield RawDialogue(_merge_neighbours((int(turn[1]) % 2 == 1, turn[5]) for turn in turns), turns[0][2])
+        yield RawDialogue(_merge_neighbours((int(turn[1]) % 2 == 1, _unquoted(turn[5])) for turn in turns), turns[0][2])
 
 
 def read_esconv(path: Path) -> Iterator[RawDialogue]:
@@ -55,6 +55,11 @@ def read_openers(path: Path) -> Iterator[RawDialogue]:
     for _, line in read_lines(path):
         if not line.startswith("#"):
             yield RawDialogue(line.split(" | "))
+
+
+def _unquoted(field: str) -> str:
+    """Some fields were quoted as CSV all the same."""
+    return field[1:-1].replace('""', '"') if '""' in field and field[0] == field[-1] == '"' else field
 
 
 def _esconv_dialogue(record: dict[str, Any]) -> RawDialogue:

@@ -9,7 +9,7 @@ from parl.agent import Agent, load_model
 from parl.envs.users import SimulatedUser, User
 from parl.errors import UserError
 from parl.history import History, message
-from parl.rewards import HistoryReward, RewardFunction
+from parl.rewards import RewardFunction
 from parl.runs import Run
 from parl.seeds import derive
 from parl.speech import Speaker, is_farewell
@@ -19,6 +19,10 @@ from parl.speech import Speaker, is_farewell
 class Episode:
     seed: int  # with the turn, the role and the attempt, this decides all of its sampling
     history: History
+
+    @property
+    def turn_seed(self) -> int:
+        return derive(self.seed, len(self.history))
 
 
 @dataclass
@@ -49,9 +53,7 @@ class World:
         speaker = agent.speaker
         if (user := settings.user) not in (None, settings.responder):
             speaker = Speaker(lambda: load_model(run.model_spec(str(user)), settings, device, **run.models["user"]))
-        return cls(
-            agent, SimulatedUser(speaker), HistoryReward(settings.reward, agent.observe.scorer), settings.utterances
-        )
+        return cls(agent, SimulatedUser(speaker), agent.reward, settings.utterances)
 
     def start(self, opener: str, seed: int) -> Episode:
         return Episode(seed, [message("user", self.user.open(opener))])
@@ -69,7 +71,7 @@ class World:
         """
         rows = [(episode, name) for episode, names in zip(episodes, prompts, strict=True) for name in names]
         histories, names = [episode.history for episode, _ in rows], [name for _, name in rows]
-        seeds = [derive(episode.seed, len(episode.history)) for episode, _ in rows]
+        seeds = [episode.turn_seed for episode, _ in rows]
         replies = self.agent.speak(histories, names, seeds)
         branches = list(map(Branch, names, replies))
         starts = np.cumsum([0, *map(len, prompts)]).tolist()

@@ -8,42 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.common.utils import polyak_update
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
-from parl.envs.dialogue import DialogueVecEnv, Siblings
+from parl.envs.dialogue import DialogueVecEnv
 from parl.prompts.spaces import ActionSpace
+from parl.sac.buffers import SiblingBuffer
 from parl.sac.learner import PromptSAC
 from parl.settings import Settings
 
 # Each stored state is replayed hundreds of times, and without these the critic learns its noise.
 CRITIC_WEIGHT_DECAY = 1.0
 CRITIC_INPUT_NOISE = 0.3
-
-
-class SiblingBuffer(BaseBuffer):
-    """One row for each state, so that siblings are always replayed together."""
-
-    def __init__(self, *args: Any, branches: int, lookahead: bool, optimize_memory_usage: bool, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.observations = np.zeros((self.buffer_size, *self.obs_shape), np.float32)
-        self.prompts = np.zeros((self.buffer_size, branches), np.int64)
-        self.rewards = np.zeros((self.buffer_size, branches), np.float32)
-        self.next_observations = np.zeros((self.buffer_size, branches if lookahead else 0, *self.obs_shape), np.float32)
-
-    def add(self, observation: np.ndarray, siblings: Siblings) -> None:
-        self.observations[self.pos], self.prompts[self.pos], self.rewards[self.pos] = observation, *siblings[:2]
-        if siblings.next_observations is not None:
-            self.next_observations[self.pos] = siblings.next_observations
-        self.pos = (self.pos + 1) % self.buffer_size
-        self.full |= self.pos == 0
-
-    def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
-        arrays = self.observations, self.prompts, self.rewards, self.next_observations
-        return tuple(torch.from_numpy(array[batch_inds]) for array in arrays)
 
 
 class PromptCritic(nn.Module):
@@ -79,7 +57,6 @@ class PromptCritic(nn.Module):
 class BranchingSAC(PromptSAC):
     critic: Any
     critic_target: Any
-    buffer_arrays = ("observations", "prompts", "rewards", "next_observations")  # type: ignore[assignment]
 
     def __init__(self, env: DialogueVecEnv, settings: Settings) -> None:
         agent = env.world.agent

@@ -10,6 +10,7 @@ from stable_baselines3.common.logger import Logger
 from parl.envs.dialogue import DialogueVecEnv
 from parl.policy import Policy
 from parl.runs import Tensors
+from parl.sac.buffers import buffer_state, restore_buffer
 from parl.seeds import derive
 from parl.settings import Settings
 
@@ -18,7 +19,6 @@ class PromptSAC(SAC):
     """Stock SAC, but with one learning rate for the actor and one for the critics, as in 2022."""
 
     replay_buffer: Any
-    buffer_arrays = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
     def __init__(self, env: DialogueVecEnv, settings: Settings, policy: Any = "MlpPolicy", **options: Any) -> None:
         self.dialogues, self.settings = env, settings
@@ -54,24 +54,23 @@ class PromptSAC(SAC):
         return Policy(tensors, self.dialogues.world.agent.space)
 
     @torch.no_grad()
-    def entropy(self) -> float:
-        """Of the actions at the current states, from one sample each."""
-        return -self.actor.action_log_prob(torch.from_numpy(self.dialogues.observe()))[1].mean().item()
+    def figures(self) -> dict[str, float]:
+        """SB3's own, and the entropy of the actions at the current states, from one sample each."""
+        log_prob = self.actor.action_log_prob(torch.from_numpy(self.dialogues.observe()))[1]
+        return self.logger.name_to_value | {"train/entropy": -log_prob.mean().item()}
 
     def state(self) -> Tensors:
-        buffer = self.replay_buffer
         tensors = {f"weights/{name}": t.detach().numpy() for name, t in self._weights().items()}
         for name, optimizer in self._optimizers().items():
             for index, parts in optimizer.state_dict()["state"].items():
                 tensors |= {f"{name}/{index}/{part}": value.numpy() for part, value in parts.items()}
-        tensors |= {f"buffer/{name}": getattr(buffer, name)[: buffer.size()] for name in self.buffer_arrays}
-        return tensors | {"counters": np.array([self.num_timesteps, self._n_updates, buffer.pos, buffer.full])}
+        return (
+            tensors | buffer_state(self.replay_buffer) | {"counters": np.array([self.num_timesteps, self._n_updates])}
+        )
 
     def restore(self, tensors: Tensors) -> None:
-        buffer = self.replay_buffer
-        self.num_timesteps, self._n_updates, buffer.pos, buffer.full = tensors["counters"].tolist()
-        for name in self.buffer_arrays:
-            getattr(buffer, name)[: buffer.size()] = tensors[f"buffer/{name}"]
+        self.num_timesteps, self._n_updates = tensors["counters"].tolist()
+        restore_buffer(self.replay_buffer, tensors)
         for name, weight in self._weights().items():
             weight.data.copy_(torch.tensor(tensors[f"weights/{name}"]))
         for name, optimizer in self._optimizers().items():

@@ -69,8 +69,8 @@ def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
     if "default" in (settings.responder, settings.user):
         runs.copy_files(paths.SHIPPED_RESPONDER, folder / runs.RESPONDER)
     run.write_config()
-    agent = Agent(prompts, space, observe, speakers["responder"])
-    world = World(agent, SimulatedUser(speakers["user"]), HistoryReward(settings.reward, scorer), settings.utterances)
+    agent = Agent(prompts, space, observe, speakers["responder"], HistoryReward(settings.reward, scorer))
+    world = World(agent, SimulatedUser(speakers["user"]), agent.reward, settings.utterances)
     return run, world, corpora
 
 

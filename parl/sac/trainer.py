@@ -19,10 +19,11 @@ from parl.comparison import (
     Chooser,
     PromptTable,
     Turn,
-    compare_per_turn,
     follow_chance,
     follow_policy,
     play_out,
+    rewards_per_turn,
+    summarise,
     transcripts,
 )
 from parl.console import progress_bar
@@ -37,6 +38,8 @@ from parl.runs import Run
 from parl.sac.branching import BranchingSAC
 from parl.sac.learner import PromptSAC
 from parl.sac.preparing import prepare
+from parl.sac.ridge import RidgeLearner
+from parl.seeds import derive
 from parl.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -67,7 +70,8 @@ class Trainer:
         self.env = DialogueVecEnv(
             training_world, openers["train"], settings.envs, settings.seed, settings.branches, lookahead
         )
-        self.learner = (BranchingSAC if self.env.branches > 1 else PromptSAC)(self.env, settings)
+        sac = BranchingSAC if self.env.branches > 1 else PromptSAC
+        self.learner = RidgeLearner(self.env, settings) if settings.learner == "ridge" else sac(self.env, settings)
         self.validation: PromptTable | None = None
         self.best, self.best_score = self.learner.export(), -np.inf
         self.seconds = 0.0
@@ -122,12 +126,15 @@ class Trainer:
         split = self.settings.eval_split
         self.world.agent.policy = self.best
         best_fixed = self.world.agent.space.names[self._validation_table().best_fixed()]
-        played = self._play(
-            "Evaluating", self.openers[split][: self.settings.eval_dialogues], follow_policy(self.world)
-        )
-        summary, turns = compare_per_turn(self.world, played, best_fixed)
+        openers = self.openers[split][: self.settings.eval_dialogues]
+        turns = list(self._play("Evaluating", openers, follow_policy(self.world)))
+        rewards, used = rewards_per_turn(self.world, turns, best_fixed), [turn.branches[0].prompt for turn in turns]
+        summary = summarise(rewards, used, self.world.agent.space.names, best_fixed)
         summary |= {"comparison": "per-turn", "split": split, "timesteps": self.learner.num_timesteps}
-        write_json(self.run.folder / runs.RESULTS, summary)
+        # For `parl evaluate compare`, which pairs runs by their openers.
+        keys = [f"{derive(opener):016x}" for opener in openers]
+        by_dialogue = dict(zip(keys, zip(rewards["policy"], rewards["best_fixed"], strict=True), strict=True))
+        write_json(self.run.folder / runs.RESULTS, summary | {"by_dialogue": by_dialogue})
         write_atomically(self.run.folder / runs.SAMPLES, transcripts(turns, 30).encode())
         return summary
 
@@ -173,9 +180,7 @@ class Trainer:
     def _validation_table(self) -> PromptTable:
         if self.validation is None:
             openers = self.openers["validation"][: self.settings.validation_dialogues]
-            self.validation, _ = PromptTable.of(
-                self.world, self._play("Validation", openers, follow_chance(self.world))
-            )
+            self.validation = PromptTable.of(self.world, self._play("Validation", openers, follow_chance(self.world)))
         return self.validation
 
     def _play(self, title: str, openers: Sequence[str], choose: Chooser) -> Iterator[Turn]:
@@ -189,14 +194,13 @@ class Trainer:
         use, counts = Counter(branch.prompt for branch in followed), self.world.agent.speaker.counts
         figures: dict[str, Any] = {
             "reward/total": np.mean([branch.reward for branch in followed]),
-            "train/entropy": self.learner.entropy(),
         }
         figures |= {
             f"reward/{name}": np.mean([branch.parts[name] for branch in followed]) for name in followed[0].parts
         }
         figures |= {f"prompt_use/{name}": use[name] / len(followed) for name in self.world.agent.space.names}
         figures |= {f"sampling/{name}": count for name, count in (counts | self.world.user.counts).items()}
-        for name, value in (figures | self.learner.logger.name_to_value).items():
+        for name, value in (figures | self.learner.figures()).items():
             writer.add_scalar(name, value, self.learner.num_timesteps)
         return float(figures["reward/total"])
 

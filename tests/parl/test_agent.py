@@ -34,6 +34,13 @@ def test_every_form_of_history_gives_the_same_reply(shipped):
     assert {"none", "ask", "comfort", "advise", "praise", "share", "agree", "encourage"} <= set(shipped.prompts)
 
 
+def test_more_candidates_give_a_higher_reward(shipped):
+    openers = load_corpus("sample").openers("validation")[:6]
+    one, best = ([reply.text for reply in shipped.reply_batch(openers, seed=0, candidates=n)] for n in (1, 6))
+    gains = shipped.reward(openers, best).total - shipped.reward(openers, one).total
+    assert gains.min() > -1e-4 and gains.max() > 0.01
+
+
 def test_choosing_loads_no_responder(monkeypatch):
     monkeypatch.setattr(responder, "load", lambda *_: pytest.fail("loaded a responder"))
     agent = parl.load()
@@ -67,7 +74,7 @@ def test_the_shipped_agent_is_small_and_holds_no_pickle():
 
 
 def test_one_message_as_json(capsys):
-    infer.main(["--message", "I want to end my life.", "--prompt", "comfort", "--json"])
+    infer.main(["--message", "I want to end my life.", "--json"])
     output = capsys.readouterr()
     reply = json.loads(output.out)
     assert set(reply) == {"text", "prompt", "action"} and reply["prompt"] == "comfort"
@@ -123,7 +130,7 @@ def test_help_and_import_load_no_torch():
 
 def test_evaluate_reward_tells_default_from_the_2022_reward(capsys):
     data = ["--data", str(shared("empathetic_dialogues")), "--fed", str(shared("fed")), "--split", "validation"]
-    evaluate.main(["reward", *data, "--dialogues", "80", "--reward", "default", "dyme-mse", "--json"])
+    evaluate.main(["reward", *data, "--dialogues", "200", "--reward", "default", "dyme-mse", "--json"])
     ours, old = json.loads(capsys.readouterr().out)["rewards"].values()
     assert len(ours["prefers"]) == 8 and all(figure["mean"] > 0.75 for figure in ours["prefers"].values())
     assert ours["prefers"]["shuffled"]["low"] > old["prefers"]["shuffled"]["high"]
@@ -138,14 +145,18 @@ def test_evaluate_responder(capsys):
 
 
 def test_fit_rewards_on_a_slice_of_the_real_data(tmp_path, capsys):
-    def sliced(name, lines):
+    def sliced(name, stride):
+        """Every `stride`th block of 40 lines: the files are sorted by label."""
         (tmp_path / name).mkdir()
         for path in shared(name).rglob("*.*"):
-            (tmp_path / name / path.name).write_bytes(b"\n".join(path.read_bytes().split(b"\n")[:lines]))
+            lines = [line for i, line in enumerate(path.read_bytes().split(b"\n")) if i // 40 % stride == 0]
+            (tmp_path / name / path.name).write_bytes(b"\n".join(lines))
         return str(tmp_path / name)
 
-    flags = ["--data", sliced("empathetic_dialogues", 700), sliced("dailydialog", 40), "--go-emotions", sliced("go_emotions", 400)]
-    fit_rewards.main([*flags, "--epitome", sliced("epitome", 200), "--out", "fitted", "--epochs", "30"])
+    flags = ["--data", sliced("empathetic_dialogues", 70), sliced("dailydialog", 300), "--epochs", "30"]
+    fit_rewards.main(
+        [*flags, "--go-emotions", sliced("go_emotions", 50), "--epitome", sliced("epitome", 20), "--out", "fitted"]
+    )
     assert "Baseline" in capsys.readouterr().out
     scores = {
         (r["model"], r["measure"]): r for r in json.loads((tmp_path / "fitted/rewards.json").read_text())["held_out"]

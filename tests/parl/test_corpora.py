@@ -48,10 +48,10 @@ def test_dailydialog_layout_in_any_encoding(tmp_path, encoding):
 def test_empathetic_dialogues_layout(tmp_path):
     text = (
         "conv_id,utterance_idx,context,prompt,speaker_idx,utterance,selfeval,tags\n"
-        'c1,1,sad,"odd,0,"SPLIT_comma_ one,,,extra\nc1,2,sad,p,1,Oh no,,\nc2,1,proud,p,0,SPLIT two,,\n'
+        'c1,1,sad,"odd,0,"SPLIT_comma_ one,,,extra\nc1,2,sad,p,1,"Oh ""no""",,\nc2,1,proud,p,0,SPLIT two,,\n'
     )
     corpus = load_corpus(write_splits(tmp_path, "{split}.csv", text))
-    assert corpus.dialogues("test") == [['"test, one', "Oh no"], ["test two"]]
+    assert corpus.dialogues("test") == [['"test, one', 'Oh "no"'], ["test two"]]
     assert corpus.emotions("test") == ["sad", "proud"]
 
 

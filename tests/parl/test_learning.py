@@ -33,8 +33,9 @@ def trained(folder, corpus, score, **options):
             "alpha": 0.1,
             "learning_starts": 500,
         },
+        {"total_timesteps": 1200, "learner": "ridge"},
     ],
-    ids=["branching", "autotune", "stock"],
+    ids=["branching", "autotune", "stock", "ridge"],
 )
 def test_it_learns_a_choice_that_depends_on_the_context(scripted, corpus, tmp_path, options):
     def score(history, reply):

@@ -56,7 +56,16 @@ def test_a_run_holds_its_table_logs_and_samples(flags, tmp_path, capsys):
     assert parl.load(tmp_path / "exported").reply("Hi.") == parl.load(folder).reply("Hi.")
 
 
-@pytest.mark.parametrize("extra", [[], ["--gamma", "0.5", "--autotune"], ["--branches", "1", "--buffer-size", "40"]])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        [],
+        ["--gamma", "0.5", "--autotune"],
+        ["--branches", "1", "--buffer-size", "40"],
+        ["--learner", "ridge"],
+        ["--learner", "ridge", "--branches", "1"],
+    ],
+)
 def test_a_resumed_run_equals_an_unbroken_one(flags, tmp_path, extra):
     train.main([*flags, *extra, "--total-timesteps", "96", "--run-dir", str(tmp_path / "unbroken")])
     train.main([*flags, *extra, "--total-timesteps", "48"])
@@ -121,6 +130,7 @@ def test_a_newer_format_and_a_second_trainer_are_refused(run, capsys):
         ("--prompts missing.yaml", "Cannot read missing.yaml"),
         ("--action-space paper", "--prompts paper"),
         ("--gamma 2", "--gamma must be from 0"),
+        ("--learner ridge --gamma 0.5", "cannot look ahead"),
         ("--tau nan", "--tau must be"),
     ],
 )
@@ -238,3 +248,19 @@ def test_evaluate_policy_plays_whole_dialogues_and_caches_the_baselines(run, cor
     assert first == second and first["dialogues"] == 5
     assert first["gain"]["low"] <= first["gain"]["mean"] <= first["gain"]["high"]
     assert second_replies == 5 * 2 < first_replies / 4
+
+
+def test_compare_pairs_dialogues_and_groups_seeds(flags, tmp_path, capsys):
+    variants = {"a": "--seed 0", "b": "--seed 1", "c": "--learner ridge", "d": "--reward dyme-l1"}
+    gains = {}
+    for name, variant in variants.items():
+        train.main(
+            [*flags, *f"--run-dir {tmp_path / name} --total-timesteps 32 --eval-dialogues 4 --json {variant}".split()]
+        )
+        gains[name] = json.loads(capsys.readouterr().out)["gain"]
+    evaluate.main(["compare", *(str(tmp_path / name) for name in "abc"), "--json"])
+    groups = json.loads(capsys.readouterr().out)["groups"]
+    assert list(groups) == ["learner=sac", "learner=ridge"]
+    assert groups["learner=sac"]["gain"]["mean"] == pytest.approx((gains["a"]["mean"] + gains["b"]["mean"]) / 2)
+    assert groups["learner=ridge"]["gain"] == pytest.approx(gains["c"])
+    assert "different rewards" in refusal(capsys, evaluate.main, "compare", tmp_path / "a", tmp_path / "d")

@@ -1,0 +1,62 @@
+"""Runs side by side, from the closing tables that they stored: paired by dialogue, and grouped across seeds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl import runs
+from parl.comparison import interval
+from parl.errors import UserError
+from parl.files import read_text
+from parl.runs import Run
+from parl.settings import CHANGEABLE
+
+_SAME_GROUP = {*CHANGEABLE, "seed"} - {"total_timesteps", "max_minutes"}
+
+
+def compare_runs(folders: Sequence[Path]) -> dict[str, Any]:
+    """Runs that differ only in their seed form a group. Intervals are over dialogues, with the seeds averaged."""
+    opened = [Run.open(folder) for folder in folders]
+    tables = [_by_dialogue(run) for run in opened]
+    if len({(run.settings.reward, run.settings.reward_models) for run in opened}) > 1:
+        raise UserError(
+            "These runs use different rewards, whose numbers cannot be compared. Compare runs with one reward."
+        )
+    shared = sorted(set.intersection(*map(set, tables)))
+    if len(shared) < 2:
+        raise UserError("These runs share no held-out dialogues. Evaluate them with the same --data and --eval-split.")
+
+    settings = [{k: v for k, v in asdict(run.settings).items() if k not in _SAME_GROUP} for run in opened]
+    varied = [name for name in settings[0] if len({each[name] for each in settings}) > 1]
+    members: dict[str, list[int]] = {}
+    for number, each in enumerate(settings):
+        members.setdefault(" ".join(f"{name}={each[name]}" for name in varied) or "all", []).append(number)
+
+    policy, fixed = np.array([[table[key] for key in shared] for table in tables]).transpose(2, 0, 1)
+    first = policy[next(iter(members.values()))].mean(0)
+    groups = {
+        label: {
+            "reward": interval(policy[rows].mean(0)),
+            "gain": interval((policy - fixed)[rows].mean(0)),
+            "against_first": interval(policy[rows].mean(0) - first),
+            "gain_by_run": {str(folders[row]): float((policy - fixed)[row].mean()) for row in rows},
+        }
+        for label, rows in members.items()
+    }
+    return {"dialogues": len(shared), "groups": groups}
+
+
+def _by_dialogue(run: Run) -> dict[str, list[float]]:
+    path = run.folder / runs.RESULTS
+    if not path.exists():
+        raise UserError(
+            f"{run.folder} has no closing table. Make one with: parl train --run-dir {run.folder} --eval-dialogues 64"
+        )
+    try:
+        return json.loads(read_text(path))["by_dialogue"]
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise runs.damaged(path, error) from error

@@ -1,0 +1,72 @@
+"""Ridge regression per prompt: the yardstick for SAC, and the steadier choice when data is scarce."""
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from parl.envs.dialogue import DialogueVecEnv, Siblings
+from parl.policy import Policy
+from parl.runs import Tensors
+from parl.sac.buffers import SiblingBuffer, buffer_state, restore_buffer
+from parl.seeds import derive
+from parl.settings import Settings
+
+PENALTY = 300.0
+_ROUNDS = 3
+
+
+def fit_ridge(observations: np.ndarray, prompts: np.ndarray, rewards: np.ndarray, count: int) -> Tensors:
+    """Each prompt's reward, less the state's own level. That level is estimated from the siblings, in turns."""
+    weight, bias = np.zeros((count, observations.shape[1]), np.float32), np.zeros(count, np.float32)
+    for _ in range(_ROUNDS if len(observations) else 0):
+        predicted = np.take_along_axis(observations @ weight.T + bias, prompts, 1)
+        targets = rewards - ((rewards - predicted).mean(1, keepdims=True) if prompts.shape[1] > 1 else rewards.mean())
+        for prompt in np.unique(prompts):
+            rows, columns = np.nonzero(prompts == prompt)
+            model = Ridge(PENALTY).fit(observations[rows], targets[rows, columns])
+            weight[prompt], bias[prompt] = model.coef_, model.intercept_
+    return {"scores.weight": weight, "scores.bias": bias}
+
+
+class RidgeLearner:
+    def __init__(self, env: DialogueVecEnv, settings: Settings) -> None:
+        self.dialogues, self.settings, self.num_timesteps = env, settings, 0
+        size = settings.buffer_size // env.branches or 1
+        self._buffer = SiblingBuffer(
+            size, env.observation_space, env.action_space, branches=env.branches, lookahead=False
+        )
+        self._policy = self._fit()
+
+    def step(self) -> None:
+        env, settings = self.dialogues, self.settings
+        observations = env.observe() if env.episodes else env.reset()
+        space, rng = env.world.agent.space, np.random.default_rng(derive(settings.seed, self.num_timesteps))
+        # Siblings do the exploring; without them, a share of the turns must.
+        chance = 1 if self.num_timesteps < settings.learning_starts else 0 if env.branches > 1 else 0.3
+        exploring = rng.random((env.num_envs, 1)) < chance
+        actions = np.where(exploring, rng.choice(space.points, env.num_envs), self._policy(observations))
+        _, rewards, _, infos = env.step(actions)
+        for observation, prompt, reward, info in zip(observations, space.indices(actions), rewards, infos, strict=True):
+            siblings = info.get("siblings") or Siblings(prompt, reward, None)
+            self._buffer.add(observation, siblings._replace(next_observations=None))
+        self.num_timesteps += env.num_envs * env.branches
+        self._policy = self._fit()
+
+    def export(self) -> Policy:
+        return self._policy
+
+    def figures(self) -> dict[str, float]:
+        return {"train/states": self._buffer.size()}
+
+    def state(self) -> Tensors:
+        return buffer_state(self._buffer) | {"counters": np.array([self.num_timesteps])}
+
+    def restore(self, tensors: Tensors) -> None:
+        restore_buffer(self._buffer, tensors)
+        self.num_timesteps = int(tensors["counters"][0])
+        self._policy = self._fit()
+
+    def _fit(self) -> Policy:
+        buffer, space = self._buffer, self.dialogues.world.agent.space
+        stored = (array[: buffer.size()] for array in (buffer.observations, buffer.prompts, buffer.rewards))
+        observations, prompts, rewards = stored
+        return Policy(fit_ridge(observations, prompts, rewards, len(space.names)), space)
