@@ -28,6 +28,8 @@ class Options:
     """The model to start from: a Hub id or a folder. Default: SmolLM2-135M-Instruct."""
     per_prompt: int = 1500
     """Human replies to take for each prompt, at most."""
+    sharpen: int = 0
+    """A second stage for a --model that is already tuned: learn from its own obedient replies to this many contexts."""
     lora_rank: int | None = None
     """0 tunes every weight. Default: 16."""
     learning_rate: float | None = None
@@ -46,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name in ("per_prompt", "epochs", "max_minutes", "learning_rate"):
         if (value := getattr(options, name)) is not None and value <= 0:
             raise UserError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+    if options.sharpen and (options.sharpen < 0 or not options.model or options.preset == "paper"):
+        raise UserError("--sharpen takes a number of contexts, and needs a --model tuned with the default preset.")
     from parl.tuning import tune
     from seq2seq.finetune import Settings
 

@@ -10,9 +10,11 @@ from parl.console import progress_bar
 from parl.corpora.augmenting import LabelledDialogue, Labeller, augment, small_talk
 from parl.corpora.labelling import label_reply, label_reply_2022
 from parl.corpora.loading import load_corpus
+from parl.corpora.sharpening import sharpen
 from parl.files import locked, write_atomically
 from parl.history import ROLES, alternating
 from parl.prompts.sets import load_prompts, text_to_send
+from seq2seq import responder
 from seq2seq.finetune import Progress, Row, Settings, Tuner
 
 if TYPE_CHECKING:
@@ -29,13 +31,23 @@ def tune(options: "Options", settings: Settings) -> Progress:
     corpora = [load_corpus(data) for data in options.data or (["empathetic_dialogues"] if paper else ["dailydialog"])]
     label = _labeller(paper)
 
-    def labelled(split: str, per_prompt: int) -> list[LabelledDialogue]:
+    def dialogues_of(split: str) -> dict[str, list[list[str]]]:
         dialogues: dict[str, list[list[str]]] = {}
         for corpus in corpora:
             dialogues.setdefault(corpus.name, []).extend(corpus.dialogues(split))
-        return augment(dialogues, label, per_prompt, options.seed, borrow=split == "train" and not paper)
+        return dialogues
 
-    train = labelled("train", options.per_prompt)
+    if options.sharpen:
+        train = sharpen(
+            dialogues_of("train"),
+            responder.load(settings.model, device=options.device),
+            prompts,
+            options.sharpen,
+            options.seed,
+        )
+    else:
+        train = augment(dialogues_of("train"), label, options.per_prompt, options.seed, borrow=not paper)
+    validation = augment(dialogues_of("validation"), label, VALIDATION_PER_PROMPT, options.seed, borrow=False)
     if train and not paper:
         train += small_talk(list(prompts), options.seed)
     counts = Counter(turn.prompt if turn.position % 2 else "(user)" for dialogue in train for turn in dialogue.turns)
@@ -51,9 +63,7 @@ def tune(options: "Options", settings: Settings) -> Progress:
             for _, utterances, turns in dialogues
         ]
 
-    tuner = Tuner(
-        rows(train), rows(labelled("validation", VALIDATION_PER_PROMPT)), options.out, settings, options.device
-    )
+    tuner = Tuner(rows(train), rows(validation), options.out, settings, options.device)
     with locked(options.out), progress_bar("Fine-tuning", 1.0, tuner.progress.done) as show:
         _write_augmented(train, options.out / "augmented.jsonl")
         return tuner.run(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from peft.helpers import disable_input_dtype_casting
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -73,7 +73,7 @@ class Tuner:
         self.folder, self.settings, self.progress = folder, settings, Progress()
         self._device = pick_device(device)
         self._bf16 = has_bf16(self._device)
-        self._local = load_model(settings.model)
+        self._local = load_model(settings.model, merge=not settings.lora_rank)
         self._encoder_decoder = self._local.model.config.is_encoder_decoder
         self.model = self._trainable_model().to(self._device)
         self._weights = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
@@ -148,10 +148,13 @@ class Tuner:
             model.set_attn_implementation("eager")  # the fused CPU kernel is slower on these short, masked batches
         if not (rank := self.settings.lora_rank):
             return model
-        if self._bf16 and not self._encoder_decoder:
-            model = model.bfloat16()
-        lora = LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear", trainable_token_indices=marker_ids)
-        return get_peft_model(model, lora)
+        if not isinstance(model, PeftModel):  # an adapter that is already there is tuned further
+            lora = LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear", trainable_token_indices=marker_ids)
+            model = get_peft_model(model, lora)
+        for weight in model.parameters():
+            if self._bf16 and not self._encoder_decoder and not weight.requires_grad:
+                weight.data = weight.data.bfloat16()
+        return model
 
     def _is_learnable(self, row: Row) -> bool:
         return bool(row.reply.strip()) and len(self._format.target(row.reply)) <= REPLY_ROOM

@@ -34,10 +34,10 @@ class LocalModel:
         return FORMATS[self.format_name](self.tokenizer, limit)
 
 
-def load_model(spec: str, revision: str | None = None) -> LocalModel:
-    """The model in float32 on the CPU, with its adapter merged in if `spec` is a folder that holds one."""
+def load_model(spec: str, revision: str | None = None, merge: bool = True) -> LocalModel:
+    """The model in float32 on the CPU, with its adapter (if `spec` holds one) merged in, or else left trainable."""
     try:
-        return _load(spec, revision)
+        return _load(spec, revision, merge)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise ModelError(
@@ -46,7 +46,7 @@ def load_model(spec: str, revision: str | None = None) -> LocalModel:
         ) from error
 
 
-def _load(spec: str, revision: str | None) -> LocalModel:
+def _load(spec: str, revision: str | None, merge: bool) -> LocalModel:
     folder = Path(spec)
     card = json.loads((folder / CARD).read_text(encoding="utf-8")) if (folder / CARD).is_file() else {}
     adapter = folder / "adapter_config.json"
@@ -62,7 +62,8 @@ def _load(spec: str, revision: str | None) -> LocalModel:
     if adapter.is_file():
         from peft import PeftModel
 
-        model = PeftModel.from_pretrained(model, spec, torch_device="cpu").merge_and_unload()
+        model = PeftModel.from_pretrained(model, spec, torch_device="cpu", is_trainable=not merge)
+        model = model.merge_and_unload() if merge else model
 
     untuned_format = "markers" if config.is_encoder_decoder else "chat" if tokenizer.chat_template else "transcript"
     return LocalModel(model.eval(), tokenizer, card.get("format", untuned_format), cached_commit(source, revision))

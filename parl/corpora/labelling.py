@@ -59,6 +59,11 @@ _ACT_PATTERNS = {
 _ACTS = {
     act: re.compile(re.sub(r"\s*\n\s*| (?=\|)", "", pattern), re.IGNORECASE) for act, pattern in _ACT_PATTERNS.items()
 }
+# "That's awesome" and "That's terrible" remark on the news; these speak to whoever brought it.
+_PERSONAL = {
+    "comfort": r"sorry|condolences|my heart|for you|poor ",
+    "praise": r"congrat|(?:good|great|nice) (?:job|work)|well done|way to go|proud|(?:good|happy) for you|kudos",
+}
 _UNMARKED_QUESTION = re.compile(
     r"(?:(?:what|why|how|where|when|who) (?:\w+ )?)?(?:do|did|are|were|have|will|is|was) (?:you|it|he|she|they)\b", re.I
 )
@@ -80,6 +85,16 @@ def label_reply(reply: str) -> str:
     if acts == {"comfort", "encourage"}:  # "I'm sorry. I hope it works out" is what comforting sounds like
         return "comfort"
     return acts.pop() if len(acts) == 1 else "none"
+
+
+def plainly_obeys(reply: str, prompt: str) -> bool:
+    """Stricter than the label: the act comes at once, and comfort and praise are meant for the person."""
+    act = prompt.partition("_")[0]
+    parts = sentences(reply)
+    if label_reply(reply) != prompt or (act in _PERSONAL and not re.search(_PERSONAL[act], reply, re.IGNORECASE)):
+        return False
+    opening = parts[: 2 if len(parts[0].split()) <= 3 else 1]
+    return any("?" in part if act == "ask" else _ACTS[act].search(part) for part in opening)
 
 
 def label_reply_2022(reply: str, user_sentiment: float) -> str:

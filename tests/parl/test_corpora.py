@@ -10,8 +10,9 @@ from parl.corpora.cleaning import clean
 from parl.corpora.labelling import label_reply, label_reply_2022
 from parl.corpora.loading import SPLITS, load_corpus, mixed_openers
 from parl.corpora.rated import read_epitome, read_fed
+from parl.corpora.sharpening import sharpen
 from parl.errors import UserError
-from tests.helpers import shared
+from tests.helpers import ScriptedResponder, shared
 
 
 def write_splits(folder, pattern, text, encoding="utf-8"):
@@ -164,3 +165,16 @@ def test_augmenting_caps_each_prompt_and_each_opening_and_teaches_both_roles():
     dialogues = augment({"c": stock + varied}, lambda _, reply: label_reply(reply), 100, seed=0, borrow=False)
     counts = Counter(turn.prompt if turn.position % 2 else "user" for d in dialogues for turn in d.turns)
     assert counts == {"ask": 100, "comfort": 5, "none": 105, "user": 105}
+
+
+def test_sharpening_keeps_only_plainly_obedient_replies_and_tries_again():
+    written = {
+        "Ask.": iter(["It is a long way from here. Is it not?", "Where was that?"]),
+        "Praise.": iter(["That is awesome.", "Wow! Well done."]),
+        "Agree.": iter(["No."] * 3),
+    }
+    model = ScriptedResponder(lambda request: next(written[request.prompt]))
+    prompts = {"none": "", "ask": "Ask.", "praise": "Praise.", "agree": "Agree."}
+    (dialogue,) = sharpen({"c": [["i won", "Good."]]}, model, prompts, count=100, seed=0)
+    assert dialogue.utterances == ["I won."]
+    assert dialogue.turns == [(1, "ask", "Where was that?"), (1, "praise", "Wow! Well done.")]

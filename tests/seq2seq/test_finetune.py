@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -67,6 +68,17 @@ def test_a_resumed_run_equals_an_unbroken_one(tiny_models, tmp_path):
     (tmp_path / "broken" / CHECKPOINT).write_bytes(b"rubbish")
     with pytest.raises(ModelError, match="damaged"):
         tuner("broken")
+
+
+def test_an_adapter_is_tuned_further_on_its_own_base(tiny_models, tmp_path):
+    first = Tuner(
+        DIALOGUES, DIALOGUES, tmp_path / "1", Settings(tiny_models["llama"], learning_rate=0.03, epochs=30), "cpu"
+    ).run()
+    second = Tuner(DIALOGUES, DIALOGUES, tmp_path / "2", Settings(str(tmp_path / "1")), "cpu").run()
+    assert second.first_validation_loss == pytest.approx(first.validation_loss, abs=0.05)
+    assert first.validation_loss < first.first_validation_loss - 0.5
+    shutil.rmtree(tmp_path / "1")
+    assert load(str(tmp_path / "2"), device="cpu").complete([Request([user("Hi.")])])
 
 
 def test_rows_with_nothing_to_learn_are_dropped_and_counted(tiny_models, tmp_path):
