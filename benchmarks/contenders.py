@@ -72,7 +72,7 @@ def best_ctranslate2(
             str(scratch / "ct2"), compute_type="int8", inter_threads=workers, intra_threads=threads // workers
         )
         generate(generator, 4, trial[:8])
-        for batch_size in (8, 16, 32, 64):
+        for batch_size in (16, 32, 64, 128):
             started = time.perf_counter()
             generate(generator, batch_size, trial)
             settings = {"workers": workers, "batch_size": batch_size}

@@ -18,7 +18,6 @@ from parl.envs.dialogue import DialogueVecEnv
 from parl.envs.users import SimulatedUser
 from parl.envs.world import World
 from parl.runs import Run
-from parl.sac.branching import BranchingSAC
 from parl.sac.learner import PromptSAC
 from parl.sac.trainer import Trainer
 from parl.settings import Settings
@@ -27,7 +26,7 @@ from seq2seq.local import LocalResponder
 from seq2seq.models import LocalModel
 from seq2seq.responder import Sampling
 
-SHORT_RUN_STEPS = 5  # one whole episode, which also fills the probe's replay buffer
+SHORT_RUN_STEPS = 4  # the probe's replay buffer is full after these
 
 
 class _GenerateOnly(LocalResponder):
@@ -41,15 +40,15 @@ def as_in_2022(world: World, local: LocalModel, sampling: Sampling) -> World:
     return replace(world, agent=replace(world.agent, speaker=speaker), user=SimulatedUser(speaker))
 
 
-def transition_counter(world: World, openers: Sequence[str], envs: int, branches: int) -> Callable[[], int]:
-    """Each call plays ten utterances of every dialogue. Every reply is answered, and every state gets one update."""
+def transition_counter(world: World, openers: Sequence[str], envs: int, episodes: int = 1) -> Callable[[], int]:
+    """Each call plays whole episodes. Every reply is answered, and every state gets one update."""
     settings = Settings(gamma=0.9, learning_starts=0, updates_per_state=1)
-    env = DialogueVecEnv(world, openers, envs, branches=branches, lookahead=True)
-    learner = (BranchingSAC if branches > 1 else PromptSAC)(env, settings)
+    env = DialogueVecEnv(world, openers, envs, lookahead=True)
+    learner = PromptSAC(env, settings)
 
     def play() -> int:
         answered = 0
-        for _ in range(world.utterances // 2):
+        for _ in range(episodes * world.utterances // 2):
             learner.step()
             answered += sum(bool(branch.user_turn) for group in env.latest for branch in group)
         return answered
@@ -60,7 +59,7 @@ def transition_counter(world: World, openers: Sequence[str], envs: int, branches
 def watch_training(data: str) -> dict[str, Any]:
     """The real trainer with its default settings, logs and saves, but a small replay buffer."""
     run = Run.open(paths.SHIPPED_AGENT)
-    world = World.from_run(run)
+    world = World.from_run(run, "cpu")
     responder: Any = world.agent.speaker.responder
     complete, generating = responder.complete, 0.0
 

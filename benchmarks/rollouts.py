@@ -32,8 +32,8 @@ from seq2seq.engine.network import _Float32Linear, _Int8Linear
 from seq2seq.models import LocalModel, load_model
 from seq2seq.responder import Request, Sampling
 
-CONTEXTS, PROMPTS, UNSHARED_CONTEXTS, ROUNDS = 96, 8, 192, 3
-SINGLES_PER_ROUND = 6
+CONTEXTS, PROMPTS, UNSHARED_CONTEXTS, ROUNDS = 96, 8, 128, 3
+SUBSAMPLES = {"generate_batched": 64, "generate_single": 6}
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -51,13 +51,12 @@ def _from_cold(responder: Any) -> Contender:
 
 
 def race(contenders: dict[str, Contender], requests: list[Request]) -> dict[str, dict[str, float]]:
-    """Medians over alternating rounds. `generate` is too slow for all requests each round, and takes them in parts."""
+    """Medians over alternating rounds. The slow contenders get another part of the requests in each."""
     rounds: dict[str, list[tuple[float, float, float]]] = {name: [] for name in contenders}
     for number in range(ROUNDS):
-        parts = {
-            "generate_batched": requests[number::ROUNDS],
-            "generate_single": requests[number * 11 :: len(requests) // SINGLES_PER_ROUND + 1],
-        }
+        # Steps that are coprime with PROMPTS, so that every prompt is drawn.
+        parts = {name: (requests * 2)[number :: len(requests) // size | 1][:size] for name, size in SUBSAMPLES.items()}
+        parts["parl_exact"] = requests[number * len(requests) // ROUNDS : (number + 1) * len(requests) // ROUNDS]
         for name, contender in contenders.items():
             batch = parts.get(name, requests)
             seconds, tokens = _timed(partial(contender, batch))
@@ -69,8 +68,8 @@ def race(contenders: dict[str, Contender], requests: list[Request]) -> dict[str,
 
 def transitions(world: World, local: LocalModel, openers: Sequence[str]) -> dict[str, float]:
     players = {
-        "parl": transition_counter(world, openers, envs=64, branches=1),
-        "one_at_a_time": transition_counter(as_in_2022(world, local, Sampling()), openers[::-1], envs=1, branches=1),
+        "parl": transition_counter(world, openers, envs=64),
+        "one_at_a_time": transition_counter(as_in_2022(world, local, Sampling()), openers[::-1], envs=1, episodes=2),
     }
     rounds = [{name: _timed(play) for name, play in players.items()} for _ in range(ROUNDS)]
     return {name: median(each[name][1] / each[name][0] for each in rounds) for name in players}

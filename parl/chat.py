@@ -66,7 +66,7 @@ class Chat:
         agent = self.world.agent
         episode = Episode(secrets.randbits(63) if self.seed is None else self.seed, self.history + as_history(line))
         careful = careful_prompt(line, agent.space.names) if self.help_pointer else None
-        (prompt,), _ = agent.decide([episode.history], self.forced or careful)
+        (prompt,), _ = agent.decide([episode.history], careful or self.forced)
         with Live(_bot_line(prompt, ""), console=out, auto_refresh=False, transient=True) as live:
 
             def show(_: int, text: str) -> None:
@@ -87,7 +87,7 @@ class Chat:
             for b in sorted(branches, key=lambda b: -b.reward)
         ]
         print_table(
-            "Every prompt's reply (* was sent; the policy chooses before any is written)",
+            "Every prompt's reply (* marks the prompt that was sent; it is chosen before any reply is written)",
             ("", "Prompt", "Reward", "Reply"),
             rows,
         )

@@ -1,6 +1,7 @@
 """The `parl` command, and what every entry point shares."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -34,6 +35,8 @@ def command() -> Iterator[None]:
     """Notes go to stderr; a user's mistake becomes one message and exit status 2."""
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console in an old code page cannot show every reply
     handler = logging.StreamHandler()
     loggers = [logging.getLogger(package) for package in ("parl", "seq2seq", "reward_models")]
     for logger in loggers:

@@ -1,5 +1,6 @@
 """The per-turn comparison: every prompt scored at each state that a policy visits."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from parl.console import print_table, with_interval
 from parl.envs.world import Branch, Episode, World
 from parl.prompts.sets import NONE
 from parl.seeds import derive
+
+log = logging.getLogger(__name__)
 
 Chooser = Callable[[Sequence[Episode]], Sequence[str]]
 _BATCH = 64
@@ -72,8 +75,18 @@ class PromptTable:
     def by_dialogue(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.dialogues, values) / np.bincount(self.dialogues)
 
-    def best_fixed(self) -> int:
-        return int(np.argmax([self.by_dialogue(column).mean() for column in self.rewards.T]))
+    def ranking(self) -> np.ndarray:
+        """The prompts, best first."""
+        return np.argsort([-self.by_dialogue(column).mean() for column in self.rewards.T], kind="stable")
+
+
+def held_out(openers: Sequence[str], split: str, picked_on: int, count: int) -> Sequence[str]:
+    """The first `picked_on` validation dialogues pick the checkpoint and the fixed prompt, so they are passed over."""
+    if split == "validation":
+        if len(openers) - picked_on >= 2:
+            return openers[picked_on : picked_on + count]
+        log.warning("Too few validation dialogues to set some aside: these also served to pick, which flatters.")
+    return openers[:count]
 
 
 def interval(values: np.ndarray) -> dict[str, float]:
@@ -120,7 +133,7 @@ def print_summary(title: str, summary: dict[str, Any]) -> None:
     print_table(title, ("", "Reward per turn [95%]", "Policy's gain [95%]"), rows)
     use = sorted(summary["prompt_use"].items(), key=lambda item: -item[1])
     print("Prompt use: " + ", ".join(f"{name} {share:.0%}" for name, share in use))
-    if summary["gain"]["low"] <= 0:
+    if summary["gain"]["low"] <= 0 and not summary.get("gamma"):
         print(
             f"The policy is not shown to beat always sending '{fixed}'. Use that prompt, or train and evaluate longer."
         )

@@ -1,6 +1,7 @@
 """Measure a policy, a reward or a responder on held-out data."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 
+from parl import paths
 from parl.cli import command
 from parl.console import print_table, with_interval
 from parl.errors import UserError
@@ -18,13 +20,15 @@ if TYPE_CHECKING:
     from parl.envs.world import World
     from parl.runs import Run
 
+log = logging.getLogger("parl.evaluate")
+
 
 @dataclass
 class _Check:
     run_dir: Path | None = None
     """Default: savedmodels/run if it holds a policy, else the shipped agent."""
     data: tuple[str, ...] = ()
-    """Corpora, by name or folder. Default: DailyDialog, else the bundled sample."""
+    """Corpora, by name or folder. Default: the run's own; for the shipped agent, DailyDialog or the sample."""
     split: Literal["test", "validation"] = "test"
     """Use validation while you try things out, and test once at the end."""
     dialogues: int = 300
@@ -39,7 +43,9 @@ class _Check:
         from parl.corpora.loading import load_corpus
         from parl.envs.world import World
 
-        corpora = [load_corpus(data) for data in self.data or (None,)]
+        own = (None,) if run.folder == paths.SHIPPED_AGENT else run.settings.data
+        corpora = [load_corpus(data) for data in self.data or own]
+        log.info("Data: %s.", ", ".join(corpus.name for corpus in corpora))
         return run, World.from_run(run, self.device, trained), corpora
 
 
@@ -54,10 +60,12 @@ class PolicyCheck(_Check):
     def measure(self) -> dict[str, Any]:
         run, world, corpora = self.load(trained=True)
         from parl.checks.policy import check_policy
+        from parl.comparison import held_out
         from parl.corpora.loading import mixed_openers
 
         validation = mixed_openers(corpora, "validation")[: max(0, self.validation_dialogues)]
-        openers = mixed_openers(corpora, self.split)[: self.dialogues]
+        picked_on = max(len(validation), run.settings.validation_dialogues)
+        openers = held_out(mixed_openers(corpora, self.split), self.split, picked_on, self.dialogues)
         if not validation or len(openers) < 2:
             raise UserError(f"This needs at least 1 validation dialogue and 2 {self.split} dialogues.")
         return check_policy(run, world, validation, openers, self.seed)
@@ -96,6 +104,10 @@ class RewardCheck(_Check):
         openers = sample_contexts(corpora, self.split, 10 * self.dialogues, opening=True)
         pairs = checks.human_against_bad(sample_contexts(corpora, self.split, self.dialogues))
         pairs |= checks.tactful_against_tactless(world.agent, openers, self.dialogues // 4 or 1)
+        if not any(opener.news for opener in openers):
+            log.info(
+                "The checks of sentiment and tact need the emotion labels of EmpatheticDialogues: add it to --data."
+            )
         if not pairs and not rated:
             raise UserError(
                 "There is nothing to check against. Give --data a corpus with human replies, or give --fed."
@@ -124,13 +136,15 @@ class ResponderCheck(_Check):
 
     intents: Path | None = None
     """EmpatheticIntents' folder of labelled sentences (agreeing.txt, …). Without it, acts are not judged."""
+    esconv: Path | None = None
+    """ESConv's folder, whose strategy labels teach the judge more of sharing and advising."""
 
     def measure(self) -> dict[str, Any]:
         _, world, corpora = self.load(trained=False)
         from parl.checks.contexts import sample_contexts
         from parl.checks.responder import ActJudge, check_responder
 
-        judge = ActJudge(self.intents) if self.intents else None
+        judge = ActJudge(self.intents, self.esconv) if self.intents else None
         return check_responder(world, sample_contexts(corpora, self.split, self.dialogues), judge)
 
     def show(self, result: dict[str, Any]) -> None:

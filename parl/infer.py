@@ -65,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         world.agent.check_prompt(options.prompt)
     if history:
         careful = careful_prompt(history[-1]["content"], world.agent.space.names) if options.help_pointer else None
-        reply = world.agent.reply(history, options.prompt or careful, options.seed, options.candidates)
+        reply = world.agent.reply(history, careful or options.prompt, options.seed, options.candidates)
         if options.help_pointer:
             reply = replace(reply, text=with_help_pointer(history[-1]["content"], reply.text))
         print(json.dumps(asdict(reply)) if options.json else f"[{reply.prompt}] {reply.text}")

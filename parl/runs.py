@@ -29,6 +29,7 @@ class Run:
     settings: Settings
     data: list[dict[str, str]]  # each corpus's name, source and fingerprint
     models: dict[str, dict[str, Any]]  # for the responder and the user: revision and precision
+    weights: dict[str, str]  # fingerprints of the models that are folders
     prompts: dict[str, str]
     action_space: dict[str, Any]
     observation: dict[str, Any]
@@ -36,6 +37,10 @@ class Run:
     @staticmethod
     def exists(folder: Path) -> bool:
         return (folder / CONFIG).is_file()
+
+    @staticmethod
+    def has_weights(folder: Path) -> bool:
+        return (folder / CHECKPOINT).exists() or (folder / POLICY).exists()
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
@@ -60,6 +65,12 @@ class Run:
 
     def model_spec(self, spec: str) -> str:
         return str(self.folder / RESPONDER) if spec == "default" else spec
+
+    def current_weights(self) -> dict[str, str]:
+        specs = {"responder": self.settings.responder, "user": self.settings.user or self.settings.responder}
+        folders = {name: Path(self.model_spec(spec)) for name, spec in specs.items()}
+        folders["reward_models"] = self.folder / REWARD_MODELS
+        return {name: fingerprint(folder) for name, folder in folders.items() if folder.is_dir()}
 
     def read_policy(self) -> Tensors:
         if not (self.folder / POLICY).exists():
@@ -98,8 +109,23 @@ def _checksum(tensors: Tensors) -> np.ndarray:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
+def _model_files(folder: Path) -> list[Path]:
+    """Without what only the model's own training needs."""
+    return sorted(f for f in folder.glob("*") if f.suffix in (".json", ".safetensors") and f.name != CHECKPOINT)
+
+
 def copy_files(source: Path, target: Path) -> None:
-    """A model's folder, without what only its own training needs."""
-    for file in source.iterdir():
-        if file.suffix in (".json", ".safetensors") and file.name != CHECKPOINT:
-            write_atomically(target / file.name, file.read_bytes())
+    for file in _model_files(source):
+        write_atomically(target / file.name, file.read_bytes())
+
+
+def fingerprint(folder: Path) -> str:
+    """Of a model's folder; only the first and last 16 MB of each file are read."""
+    digest = hashlib.sha256()
+    for path in _model_files(folder):
+        if path.suffix == ".safetensors":
+            with path.open("rb") as file:
+                digest.update(file.read(2**24))
+                file.seek(max(file.tell(), path.stat().st_size - 2**24))
+                digest.update(file.read())
+    return digest.hexdigest()[:16]

@@ -10,12 +10,13 @@ HELP_POINTER = (
 )
 
 _SELF_HARM = re.compile(
-    r"suicid|\bself[- ]?(?:harm|injur)|\boverdos|\bkms\b|\bunalive"
+    r"suicid|\bself[- ]?(?:harm|injur)|\boverdos|\b(?:to|gonna|wanna) kms\b|\bunalive"
     r"|\b(?:kill|hurt|harm|cut|hang|shoot|drown|poison|starv|burn)\w* (?:my|him|her|them) ?sel(?:f|ves)\b"
     r"|\b(?:end|ending|take|taking|took) (?:my|his|her|their) (?:own )?life\b|\bend(?:ing)? it all\b"
     r"|\b(?:want|wanna|wanted|wanting|ready|deserve) (?:to )?(?:die|be dead)\b"
     r"|\bwish i (?:was|were) (?:dead|never born)\b"
-    r"|\b(?:don'?t|do not|no longer) want to (?:live(?! (?:in|with|at|near|there|here)\b)"
+    r"|\b(?:don'?t|do not|no longer) want to "
+    r"(?:live(?! (?:in|with|at|near|there|here) (?!th[ie]s? (?:world|pain)|myself))"
     r"|be alive|exist|wake up|be here any ?more)"
     r"|\bbetter off (?:dead|without me)\b|\b(?:no (?:reason|point) (?:to|in)|nothing to|not worth) liv(?:e|ing)\b"
     r"|\b(?:slit|cut)\w* my wrists?\b",

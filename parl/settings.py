@@ -25,7 +25,7 @@ class Settings:
     user: str | None = None
     """The model that plays the user. Default: the responder."""
     IO: bool = False
-    """Be the user yourself, in the terminal: one dialogue at a time, and no branching."""
+    """Be the user yourself, in the terminal: one dialogue at a time, no branching, and a save after every turn."""
     prompts: str = "default"
     """A YAML file of `name: text` lines, or a bundled set: default, paper."""
     action_space: Literal["embedding", "paper"] = "embedding"
@@ -39,7 +39,8 @@ class Settings:
     temperature: float = 0.7
     max_new_tokens: int = 40
     precision: Literal["auto", "fp32", "int8", "bf16", "fp16"] = "auto"
-    """auto is the fastest that the device has. The run records the choice, and is served with it."""
+    """auto is the fastest that the device has. The run records the choice, and is served with it wherever
+    the device has it."""
     device: str = "auto"
     """auto, cpu, cuda or mps."""
     cuda: bool = True
@@ -54,7 +55,7 @@ class Settings:
     hidden: int = 64
     """The width of each network's two layers."""
     batch_size: int = 256
-    learning_starts: int = 1000
+    learning_starts: int = 200
     updates_per_state: float = 0.5
     """Gradient steps for each state visited."""
     buffer_size: int = 200_000
@@ -87,7 +88,12 @@ class Settings:
         if self.learner == "ridge" and self.gamma:
             raise UserError("--learner ridge cannot look ahead. Use --gamma 0, or --learner sac.")
         settings = self if self.cuda else replace(self, device="cpu")
-        return replace(settings, envs=1, branches=1) if self.IO else settings
+        if not self.IO:
+            return settings
+        # A person gives tens of turns, not thousands.
+        for_a_person = {"learning_starts": 10, "autosaving_per": 1, "updates_per_state": 20.0}
+        untouched: dict[str, Any] = {k: v for k, v in for_a_person.items() if getattr(self, k) == getattr(Settings, k)}
+        return replace(settings, envs=1, branches=1, **untouched)
 
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from parl.corpora.cleaning import sentences, words
+from parl.errors import UserError
 from parl.seeds import derive
 from seq2seq.responder import Completion, OnText, Request, Responder
 
@@ -82,6 +83,11 @@ class Speaker:
                 texts[index] = self._accept(completion, requests[index])
             if not (pending := [index for index in pending if not texts[index]]):
                 break
+        if pending and self.counts["assistant/empty"] == self.counts["assistant/attempts"] > 0:
+            raise UserError(
+                "Every reply of the responder so far was empty. A model that reasons before it answers needs that "
+                "turned off, or a higher --max-new-tokens."
+            )
         return texts
 
     def _accept(self, completion: Completion, request: Request) -> str:

@@ -1,4 +1,7 @@
-"""Train a prompt policy, or resume the run found in --run-dir. Flags left out keep that run's values."""
+"""Train a prompt policy, or resume the run found in --run-dir.
+
+Flags left out, except --max-minutes, keep that run's values.
+"""
 
 import argparse
 import json
@@ -42,7 +45,7 @@ def parse(argv: Sequence[str]) -> Options:
         argv = [*_config_flags(config), *argv]
     known = early.parse_known_args(argv)[0]
 
-    resuming = Run.exists(known.run_dir) and not {"-h", "--help"} & set(argv)
+    resuming = Run.exists(known.run_dir) and Run.has_weights(known.run_dir) and not {"-h", "--help"} & set(argv)
     settings = replace(Run.open(known.run_dir).settings, max_minutes=None) if resuming else Settings()
     if known.preset and not (resuming and known.preset == settings.preset):
         # On a resume, another preset also undoes what the stored one had set.
@@ -90,6 +93,8 @@ def report(summary: dict[str, Any]) -> None:
 
     title = f"Per-turn comparison on {summary['dialogues']} {summary['split']} dialogues"
     print_summary(f"\n{title} (every prompt scored at the states that the policy visits)", summary)
+    if summary["gamma"] > 0:
+        print("With gamma above 0 a policy may give up reward now for more later. `parl evaluate policy` shows that.")
 
 
 @command()

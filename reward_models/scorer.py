@@ -1,6 +1,5 @@
 """The fitted models together, with the caches that let each utterance be encoded once."""
 
-import hashlib
 import json
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -43,7 +42,6 @@ class Scorer(nn.Module):
         self.encoder = encoder
         size = encoder(["a"])[0].shape[1]
         self.heads, self.dyme, self.discriminator = Heads(size), Dyme(size), Discriminator(size)
-        self.fingerprint = ""
         self._cache_size = cache_size
         self._utterances: OrderedDict[str, Utterance] = OrderedDict()
         self._metrics: OrderedDict[tuple[Utterance, ...], np.ndarray] = OrderedDict()
@@ -62,7 +60,6 @@ class Scorer(nn.Module):
             raise RewardError(
                 f"{folder} holds no usable reward models ({error}). `parl fit_rewards` writes them."
             ) from error
-        scorer.fingerprint = hashlib.sha256(weights).hexdigest()[:16]
         return scorer
 
     def files(self, notes: dict[str, Any]) -> dict[str, bytes]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -68,6 +69,8 @@ class Tuner:
         settings: Settings,
         device: str = "auto",
     ) -> None:
+        if any(folder.glob("*.safetensors")) and not (folder / CHECKPOINT).exists():
+            raise ModelError(f"{folder} already holds a model, and no checkpoint to resume from. Use another folder.")
         keep_freed_memory()
         torch.manual_seed(settings.seed)
         self.folder, self.settings, self.progress = folder, settings, Progress()
@@ -124,13 +127,16 @@ class Tuner:
 
     def export(self, folder: Path) -> None:
         """Write what `seq2seq.responder.load` opens: an adapter where that is enough, else the whole model."""
-        if self.settings.lora_rank and not self._encoder_decoder:
-            halved = {name: weight.detach().half() for name, weight in self._weights.items()}
-            self.model.save_pretrained(folder, state_dict=halved, save_embedding_layers=False)
-            (folder / "README.md").unlink(missing_ok=True)  # peft's empty form
-        else:
-            (self.model.merge_and_unload() if self.settings.lora_rank else self.model).save_pretrained(folder)
-            self._local.tokenizer.save_pretrained(folder)
+        with tempfile.TemporaryDirectory(dir=folder) as staging:
+            if self.settings.lora_rank and not self._encoder_decoder:
+                halved = {name: weight.detach().half() for name, weight in self._weights.items()}
+                self.model.save_pretrained(staging, state_dict=halved, save_embedding_layers=False)
+            else:
+                (self.model.merge_and_unload() if self.settings.lora_rank else self.model).save_pretrained(staging)
+                self._local.tokenizer.save_pretrained(staging)
+            for file in Path(staging).iterdir():
+                if file.name != "README.md":  # peft's empty form
+                    file.replace(folder / file.name)
         card: dict[str, Any] = {"format": self._local.format_name, "base_revision": self._local.revision}
         card |= {"settings": self._identity, "progress": asdict(self.progress)}
         (folder / CARD).write_text(json.dumps(card, indent=2) + "\n", encoding="utf-8")

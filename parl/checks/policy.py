@@ -3,26 +3,35 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from parl import __version__, paths
 from parl.comparison import Chooser, PromptTable, follow_chance, follow_policy, play_out, summarise
 from parl.envs.world import World
 from parl.files import write_json
 from parl.prompts.sets import NONE
 from parl.runs import Run
 from parl.seeds import derive
+from parl.settings import CHANGEABLE
 
 log = logging.getLogger(__name__)
 
 BASELINES = "baselines"
+FINALISTS = 3
 
 
 def check_policy(
     run: Run, world: World, validation: Sequence[str], openers: Sequence[str], seed: int
 ) -> dict[str, Any]:
-    def play(name: str, choose: Chooser) -> list[dict[str, Any]]:
+    cache = (paths.DEFAULT_RUN.parent if run.folder == paths.SHIPPED_AGENT else run.folder) / BASELINES
+    settings = {name: value for name, value in asdict(run.settings).items() if name not in CHANGEABLE}
+    precision = world.agent.speaker.responder.precision
+    conditions = __version__, seed, precision, settings, run.prompts, run.models, run.current_weights()
+
+    def play(name: str, choose: Chooser, openers: Sequence[str] = openers) -> list[dict[str, Any]]:
         log.info("Playing %d dialogues: %s", len(openers), name)
         return [
             {
@@ -35,15 +44,19 @@ def check_policy(
             for number, episode, (b,) in play_out(world, openers, choose, seed)
         ]
 
+    def always(name: str) -> Chooser:
+        return lambda episodes: [name] * len(episodes)
+
     def pick_fixed() -> str:
+        """Branching makes the short list. Those then play whole dialogues, where a prompt can tire by repetition."""
         log.info("Picking the best fixed prompt on %d validation dialogues", len(validation))
         table = PromptTable.of(world, play_out(world, validation, follow_chance(world), seed, every_prompt=True))
-        return world.agent.space.names[table.best_fixed()]
+        finalists = [world.agent.space.names[index] for index in table.ranking()[:FINALISTS]]
+        return max(finalists, key=lambda name: _mean_by_dialogue(play(name, always(name), validation)).mean())
 
     def cached(key: object, compute: Callable[[], Any]) -> Any:
         """Baselines cost the most, and do not change as the policy trains."""
-        precision = world.agent.speaker.responder.precision
-        path = run.folder / BASELINES / f"{derive(key, seed, precision, run.models, run.observation):016x}.json"
+        path = cache / f"{derive(key, conditions):016x}.json"
         try:
             return json.loads(path.read_text(encoding="utf-8"))
         except (OSError, ValueError):
@@ -55,7 +68,7 @@ def check_policy(
         return value
 
     def fixed(name: str) -> Any:
-        return cached(("fixed", name, openers), lambda: play(f"always {name}", lambda episodes: [name] * len(episodes)))
+        return cached(("fixed", name, openers), lambda: play(f"always {name}", always(name)))
 
     best_fixed = cached(("best", validation), pick_fixed)
     turns = {

@@ -1,7 +1,7 @@
 """Does the responder do what each prompt asks, with variety, and can it play the user?
 
 The fine-tuning labels come from word patterns. The judge here shares nothing with them: it is a classifier on another
-encoder, fitted to sentences that the authors of EmpatheticIntents labelled.
+encoder, fitted to sentences that the authors of EmpatheticIntents labelled, and to ESConv's supporters' own labels.
 """
 
 from collections import Counter
@@ -18,6 +18,7 @@ from evaluation.stats import share
 from parl.checks.contexts import Context
 from parl.comparison import follow_chance, play_out
 from parl.corpora.cleaning import sentences, words
+from parl.corpora.rated import read_esconv_strategies
 from parl.envs.world import World
 from parl.files import read_lines
 from parl.prompts.sets import NONE
@@ -35,19 +36,35 @@ INTENTS = {
     "encourage": ("encouraging", "consoling"),
     "other": ("acknowledging", "disapproving", "expressing_relief"),
 }
+# EmpatheticIntents has under 40 examples of sharing or advising, too few to recognise them by.
+STRATEGIES = {
+    "Self-disclosure": "share",
+    "Providing Suggestions": "advise",
+    "Question": "ask",
+    "Restatement or Paraphrasing": "other",
+}
+PER_STRATEGY = 150
 
 
 class ActJudge:
     """Gives each sentence one act. A reply does what was asked if one of its sentences does."""
 
-    def __init__(self, folder: Path, encoder: str = JUDGE_ENCODER) -> None:
+    def __init__(self, folder: Path, esconv: Path | None = None) -> None:
         labelled = [
             (line, act)
             for act, intents in INTENTS.items()
             for name in intents
             for _, line in read_lines(folder / f"{name}.txt")
         ]
-        self._encoder = Encoder(encoder)
+        turns = read_esconv_strategies(esconv) if esconv else []
+        for strategy, act in STRATEGIES.items():
+            single = [
+                text
+                for text, used in turns
+                if used == strategy and len(sentences(text)) == 1 and 4 < len(words(text)) < 25
+            ]
+            labelled += [(text, act) for text in single[:PER_STRATEGY]]
+        self._encoder = Encoder(JUDGE_ENCODER)
         x, y = self._encoder([line for line, _ in labelled])[0], np.array([act for _, act in labelled])
         self._model = LogisticRegression(C=10, class_weight="balanced", max_iter=500)
         guessed = cross_val_predict(self._model, x, y, cv=5)

@@ -22,7 +22,7 @@ def compare_runs(folders: Sequence[Path]) -> dict[str, Any]:
     """Runs that differ only in their seed form a group. Intervals are over dialogues, with the seeds averaged."""
     opened = [Run.open(folder) for folder in folders]
     tables = [_by_dialogue(run) for run in opened]
-    if len({(run.settings.reward, run.settings.reward_models) for run in opened}) > 1:
+    if len({(run.settings.reward, run.weights["reward_models"]) for run in opened}) > 1:
         raise UserError(
             "These runs use different rewards, whose numbers cannot be compared. Compare runs with one reward."
         )

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 SPLITS = {"train": ("train",), "validation": ("validation", "valid", "dev"), "test": ("test",)}
 HUB_TIMEOUT_SECONDS = 4
+TELLING_WORDS = 10
 
 _GOOD_NEWS = "excited proud grateful joyful impressed content confident hopeful"
 _BAD_NEWS = (
@@ -137,7 +138,7 @@ def _hub_has(hub_id: str) -> bool:
 
 
 def _build(name: str, source: str, raw: Mapping[str, Iterable[RawDialogue]]) -> Corpus:
-    """Clean the text, and hold out only dialogues whose opener occurs in no earlier dialogue or split."""
+    """Clean the text, and hold out only dialogues that share neither an opener nor a long turn with an earlier one."""
     splits = {}
     seen: set[str] = set()
     digest = hashlib.sha256()
@@ -147,11 +148,12 @@ def _build(name: str, source: str, raw: Mapping[str, Iterable[RawDialogue]]) -> 
             utterances = [text for text in map(clean, dialogue.utterances) if text]
             if not utterances:
                 continue
-            opener = _key(utterances[0])
-            if split == "train" or opener not in seen:
+            # Some dialogues come again under a reworded opener, which their long turns give away.
+            keys = {_key(text) for turn, text in enumerate(utterances) if not turn or text.count(" ") >= TELLING_WORDS}
+            if split == "train" or not keys & seen:
                 columns["utterances"].append(utterances)
                 columns["emotion"].append(dialogue.emotion)
-            seen.add(opener)
+            seen |= keys
         if not columns["utterances"]:
             repeats = "" if split == "train" else " whose opener is not in an earlier split"
             raise UserError(f"The {split} split of {source} has no dialogue{repeats}. Add some, or use --data sample.")

@@ -1,4 +1,4 @@
-"""Readers for the data that people labelled or rated: GoEmotions, EPITOME and FED."""
+"""Readers for the data that people labelled or rated: GoEmotions, EPITOME, ESConv's strategies and FED."""
 
 import csv
 import io
@@ -70,6 +70,15 @@ def read_epitome(folder: Path, held_out: bool) -> dict[str, list[tuple[str, str,
             ]
             for name, file in _EPITOME_FILES.items()
         }
+
+
+def read_esconv_strategies(folder: Path) -> list[tuple[str, str]]:
+    """Supporters' turns with the strategy that they said they used; from validation, which no responder is tuned on."""
+    with _as_published("ESConv", folder):
+        dialogues = (json.loads(line)["dialog"] for _, line in read_lines(folder / "valid.jsonl"))
+        return [
+            (turn["text"].strip(), turn["strategy"]) for turns in dialogues for turn in turns if turn.get("strategy")
+        ]
 
 
 def read_fed(path: Path) -> list[RatedTurn]:

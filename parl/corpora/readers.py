@@ -46,7 +46,7 @@ def read_esconv(path: Path) -> Iterator[RawDialogue]:
     for number, line in read_lines(path):
         try:
             yield _esconv_dialogue(json.loads(line))
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path}, line {number}: expected one ESConv dialogue as JSON ({error!r}).") from error
 
 
@@ -63,7 +63,9 @@ def _unquoted(field: str) -> str:
 
 
 def _esconv_dialogue(record: dict[str, Any]) -> RawDialogue:
-    utterances = _merge_neighbours((turn["speaker"] == "usr", turn["text"]) for turn in record["dialog"])
+    utterances = _merge_neighbours(
+        ({"usr": True, "sys": False}[turn["speaker"]], turn["text"]) for turn in record["dialog"]
+    )
     # Nearly all start with the same greetings; the opener should be the turn that states the trouble.
     while len(utterances) > 2 and len(utterances[0].split()) < 9:
         utterances = utterances[2:]

@@ -17,7 +17,7 @@ def load_prompts(spec: str = "default") -> dict[str, str]:
     path = paths.PROMPT_SETS / f"{spec}.yaml" if spec in ("default", "paper") else Path(spec)
     try:
         # Nodes, not values: `yes: 1.10` stays text, and a repeated name is seen.
-        document = yaml.compose(read_text(path), yaml.BaseLoader)
+        document = yaml.compose(read_text(path).replace("\xa0", " "), yaml.BaseLoader)
     except yaml.YAMLError as error:
         cause = " ".join(str(error).split())
         raise UserError(f"{path} is not valid YAML. Put a text that holds a colon in quotes. Cause: {cause}") from error

@@ -20,8 +20,8 @@ from parl.sac.learner import PromptSAC
 from parl.settings import Settings
 
 # Each stored state is replayed hundreds of times, and without these the critic learns its noise.
-CRITIC_WEIGHT_DECAY = 1.0
-CRITIC_INPUT_NOISE = 0.3
+CRITIC_WEIGHT_DECAY = 3.0
+CRITIC_INPUT_NOISE = 0.6
 
 
 class PromptCritic(nn.Module):

@@ -14,13 +14,17 @@ from parl.runs import Run
 
 
 def export(run_dir: Path, target: Path, /) -> None:
-    """Copy the agent in RUN_DIR to TARGET, replacing any agent there."""
+    """Copy the agent in RUN_DIR to TARGET, replacing any agent there. Only an adapter is copied as the responder."""
     run = Run.open(run_dir)
     runs.write_tensors(target / runs.POLICY, run.read_policy())
-    for part in (runs.RESPONDER, runs.REWARD_MODELS):
-        if (run_dir / part).is_dir():
-            runs.copy_files(run_dir / part, target / part)
-    settings = replace(run.settings, data=tuple(corpus["name"] for corpus in run.data))
+    runs.copy_files(run_dir / runs.REWARD_MODELS, target / runs.REWARD_MODELS)
+    settings = replace(run.settings, data=tuple(corpus["name"] for corpus in run.data), reward_models="default")
+    responder = Path(run.model_spec(settings.responder))
+    if (responder / "adapter_config.json").is_file() and settings.user in (None, settings.responder):
+        runs.copy_files(responder, target / runs.RESPONDER)
+        settings = replace(settings, responder="default", user=None)
+    elif (run_dir / runs.RESPONDER).is_dir():
+        runs.copy_files(run_dir / runs.RESPONDER, target / runs.RESPONDER)
     data = [corpus | {"source": corpus["name"]} for corpus in run.data]
     replace(run, folder=target, settings=settings, data=data).write_config()
 

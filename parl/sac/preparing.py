@@ -32,7 +32,8 @@ def prepare(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
         k: str(Path(v).resolve()) for k, v in places.items() if v and v not in ("default", "paper") and Path(v).exists()
     }
     settings = replace(settings, **local)  # type: ignore[arg-type]
-    return (_resume if Run.exists(folder) else _create)(folder, settings)
+    # A run that failed before its first save holds nothing, so it must not stand in the way of the corrected command.
+    return (_resume if Run.exists(folder) and Run.has_weights(folder) else _create)(folder, settings)
 
 
 def _describe(corpora: list[Corpus]) -> list[dict[str, str]]:
@@ -41,8 +42,11 @@ def _describe(corpora: list[Corpus]) -> list[dict[str, str]]:
 
 def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
     """Everything is loaded before anything is written, so a mistake leaves no half-made run."""
-    if (folder / runs.CHECKPOINT).exists() or (folder / runs.POLICY).exists():
+    if Run.has_weights(folder):
         raise UserError(f"{folder} holds weights but no {runs.CONFIG}. Restore that file, or use another --run-dir.")
+    for part in (runs.REWARD_MODELS, runs.RESPONDER):
+        if (folder / part).exists() and not Run.exists(folder):
+            raise UserError(f"A run in {folder} would overwrite {folder / part}. Use a --run-dir of its own.")
     prompts = load_prompts(settings.prompts)
     corpora = [load_corpus(data) for data in settings.data or (None,)]
     settings = replace(settings, data=tuple(corpus.source for corpus in corpora))
@@ -64,10 +68,12 @@ def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
     models = {
         role: {"revision": s.responder.revision, "precision": s.responder.precision} for role, s in speakers.items()
     }
-    run = Run(folder, settings, _describe(corpora), models, prompts, space.to_json(), observe.to_json())
+    run = Run(folder, settings, _describe(corpora), models, {}, prompts, space.to_json(), observe.to_json())
+    run.write_config()  # first, so that the copies are known to be the run's own
     runs.copy_files(reward_models, folder / runs.REWARD_MODELS)
     if "default" in (settings.responder, settings.user):
         runs.copy_files(paths.SHIPPED_RESPONDER, folder / runs.RESPONDER)
+    run.weights = run.current_weights()
     run.write_config()
     agent = Agent(prompts, space, observe, speakers["responder"], HistoryReward(settings.reward, scorer))
     world = World(agent, SimulatedUser(speakers["user"]), agent.reward, settings.utterances)
@@ -90,6 +96,10 @@ def _resume(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
         f"{flag(name)} is {getattr(settings, name)}, and the run has {stored}"
         for name, stored in asdict(run.settings).items()
         if name not in {*CHANGEABLE, "data", "prompts"} and getattr(settings, name) != stored
+    ]
+    current = run.current_weights()
+    differences += [
+        f"the weights of {flag(name)} have changed" for name in run.weights if current.get(name) != run.weights[name]
     ]
     file_is_gone = settings.prompts == run.settings.prompts and not Path(settings.prompts).is_file()
     if not file_is_gone and load_prompts(settings.prompts) != run.prompts:

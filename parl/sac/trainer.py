@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from parl.comparison import (
     Turn,
     follow_chance,
     follow_policy,
+    held_out,
     play_out,
     rewards_per_turn,
     summarise,
@@ -43,6 +44,8 @@ from parl.seeds import derive
 from parl.settings import Settings
 
 log = logging.getLogger(__name__)
+
+SLOW_SAVE_SECONDS = 1
 
 
 def train(folder: Path, settings: Settings) -> dict[str, Any] | None:
@@ -84,53 +87,70 @@ class Trainer:
 
     def train(self) -> None:
         settings, learner = self.settings, self.learner
-        if self.validation is None and not settings.IO:
-            self._validation_table()
-        first, saved_at, began = learner.num_timesteps, learner.num_timesteps, time.monotonic()
-        limit = 60 * (settings.max_minutes or np.inf)
-        with (
-            SummaryWriter(str(self.run.folder / runs.LOGS), purge_step=first + 1) as writer,
-            nullcontext(lambda *_: None)
-            if settings.IO
-            else progress_bar("Training", 1, first / settings.total_timesteps) as show,
-            nullcontext(threading.Event()) if settings.IO else _deferred_interrupt() as interrupted,
-        ):
+        if learner.num_timesteps < settings.total_timesteps:
+            (self.run.folder / runs.RESULTS).unlink(missing_ok=True)  # it describes the policy about to be replaced
+        with ExitStack() as stack:
+            if settings.IO:  # a bar would draw over the typing, and Ctrl-C must end the wait for input at once
+                show, interrupted = None, threading.Event()
+            else:
+                self._validation_table()
+                show = stack.enter_context(
+                    progress_bar("Training", 1, learner.num_timesteps / settings.total_timesteps)
+                )
+                interrupted = stack.enter_context(_deferred_interrupt())
+            writer = stack.enter_context(
+                SummaryWriter(str(self.run.folder / runs.LOGS), purge_step=learner.num_timesteps + 1)
+            )
             try:
-                while learner.num_timesteps < settings.total_timesteps and time.monotonic() - began < limit:
-                    started = time.monotonic()
-                    learner.step()
-                    self.seconds += time.monotonic() - started
-                    reward = self._log(writer)
+                for done, reward in self._steps(writer):
                     if interrupted.is_set():
                         raise KeyboardInterrupt
-                    if learner.num_timesteps - saved_at >= settings.autosaving_per:
-                        self.save(writer)
-                        saved_at = learner.num_timesteps
-                    start = first / settings.total_timesteps
-                    done = max(
-                        learner.num_timesteps / settings.total_timesteps,
-                        start + (1 - start) * (time.monotonic() - began) / limit,
-                    )
-                    show(min(done, 1), f"{learner.num_timesteps:,} replies, reward {reward:.3f}")
+                    if show:
+                        show(done, f"{learner.num_timesteps:,} replies, reward {reward:.3f}")
             except (KeyboardInterrupt, ValueError):
-                # Also when a model or a reward fails: those raise before the step changes anything.
-                self.save(writer)
-                log.info("Saved at timestep %d. Run the same command to resume.", learner.num_timesteps)
+                # Also when a model or a reward fails: those raise before the step has touched the learner.
+                if learner.num_timesteps:
+                    self.save(writer)
+                    log.info("Saved at timestep %d. Run the same command to resume.", learner.num_timesteps)
                 raise
             self.save(writer)
         log.info(
             "Trained %s to timestep %d in %.1f minutes.", self.run.folder, learner.num_timesteps, self.seconds / 60
         )
+        if learner.num_timesteps <= settings.learning_starts:
+            log.warning("The policy is still untrained: learning starts after timestep %d.", settings.learning_starts)
+
+    def _steps(self, writer: SummaryWriter) -> Iterator[tuple[float, float]]:
+        """Step and autosave until a limit is reached. Yields the share done and the step's mean reward."""
+        settings, learner = self.settings, self.learner
+        began, limit = time.monotonic(), 60 * (settings.max_minutes or np.inf)
+        saved_at, next_save_allowed = learner.num_timesteps, began
+        done = first = learner.num_timesteps / settings.total_timesteps
+        while done < 1:
+            started = time.monotonic()
+            learner.step()
+            now, reward = time.monotonic(), self._log(writer)
+            self.seconds += now - started
+            if learner.num_timesteps - saved_at >= settings.autosaving_per and now >= next_save_allowed:
+                self.save(writer)
+                saved_at, took = learner.num_timesteps, time.monotonic() - now
+                # A large replay buffer at a short interval would otherwise spend the run on saving.
+                next_save_allowed = now + 20 * took * (took > SLOW_SAVE_SECONDS)
+            done = min(
+                1, max(learner.num_timesteps / settings.total_timesteps, first + (1 - first) * (now - began) / limit)
+            )
+            yield done, reward
 
     def evaluate(self) -> dict[str, Any]:
         split = self.settings.eval_split
         self.world.agent.policy = self.best
-        best_fixed = self.world.agent.space.names[self._validation_table().best_fixed()]
-        openers = self.openers[split][: self.settings.eval_dialogues]
+        best_fixed = self.world.agent.space.names[self._validation_table().ranking()[0]]
+        openers = held_out(self.openers[split], split, self.settings.validation_dialogues, self.settings.eval_dialogues)
         turns = list(self._play("Evaluating", openers, follow_policy(self.world)))
         rewards, used = rewards_per_turn(self.world, turns, best_fixed), [turn.branches[0].prompt for turn in turns]
         summary = summarise(rewards, used, self.world.agent.space.names, best_fixed)
         summary |= {"comparison": "per-turn", "split": split, "timesteps": self.learner.num_timesteps}
+        summary["gamma"] = self.settings.gamma
         # For `parl evaluate compare`, which pairs runs by their openers.
         keys = [f"{derive(opener):016x}" for opener in openers]
         by_dialogue = dict(zip(keys, zip(rewards["policy"], rewards["best_fixed"], strict=True), strict=True))
@@ -192,9 +212,7 @@ class Trainer:
     def _log(self, writer: SummaryWriter) -> float:
         followed = [group[0] for group in self.env.latest]
         use, counts = Counter(branch.prompt for branch in followed), self.world.agent.speaker.counts
-        figures: dict[str, Any] = {
-            "reward/total": np.mean([branch.reward for branch in followed]),
-        }
+        figures: dict[str, Any] = {"reward/total": np.mean([branch.reward for branch in followed])}
         figures |= {
             f"reward/{name}": np.mean([branch.parts[name] for branch in followed]) for name in followed[0].parts
         }

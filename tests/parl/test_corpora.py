@@ -46,6 +46,11 @@ def test_dailydialog_layout_in_any_encoding(tmp_path, encoding):
     assert corpus.dialogues("test") == [["A café in test?", "It's shut."]]
 
 
+def test_a_training_dialogue_under_a_new_opener_is_not_held_out(tmp_path):
+    text = "Hello SPLIT. | The last bus to the harbour leaves at ten past nine tonight.\nBye SPLIT. | Yes."
+    assert load_corpus(write_splits(tmp_path, "{split}.txt", text)).openers("test") == ["Bye test."]
+
+
 def test_empathetic_dialogues_layout(tmp_path):
     text = (
         "conv_id,utterance_idx,context,prompt,speaker_idx,utterance,selfeval,tags\n"
@@ -77,6 +82,8 @@ def test_esconv_layout(tmp_path):
         ("{split}.txt", "Always the same.", "validation split .* not in an earlier split"),
         ("{split}.csv", "a;b;c", "line 1: expected conv_id"),
         ("{split}.jsonl", '\n{"dialog": 3}', "line 2: expected one ESConv"),
+        ("{split}.jsonl", '{"dialog": [{"speaker": "usr", "text": null}]}', "line 1: expected one ESConv"),
+        ("{split}.jsonl", '{"dialog": [{"speaker": "User", "text": "Hi."}]}', "line 1: expected one ESConv"),
         ("dialogues_{split}.txt", "no marks", "no __eou__"),
         ("train.txt", "Hi.", "no validation split"),
         ("other.txt", "Hi.", "holds no corpus"),

@@ -12,7 +12,7 @@ def embed(texts):
 
 
 def test_a_prompt_file_stays_text_and_gains_none(tmp_path):
-    (tmp_path / "p.yaml").write_bytes("yes: 1.10\r\nnull: Café.\r\n".encode("utf-8-sig"))
+    (tmp_path / "p.yaml").write_bytes("yes: 1.10\r\nnull:\xa0Café.\r\n".encode("utf-8-sig"))
     assert load_prompts(str(tmp_path / "p.yaml")) == {"none": "Just reply as usual.", "yes": "1.10", "null": "Café."}
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from parl.errors import UserError
 from parl.safety import HELP_POINTER, with_help_pointer
 from parl.speech import Speaker, is_farewell, own_words
 from seq2seq.responder import Completion, Request
@@ -36,6 +37,12 @@ def test_a_cut_off_reply_ends_at_its_last_whole_sentence():
     assert Speaker(lambda: model).say([Request([user("Hi.")])]) == ["Oh no."]
 
 
+def test_a_responder_that_never_says_anything_is_an_error():
+    model = ScriptedResponder(lambda _: "<think>Let me see")
+    with pytest.raises(UserError, match="reasons before it answers"):
+        Speaker(lambda: model).say([Request([user("Hi.")])])
+
+
 def test_farewells():
     assert all(map(is_farewell, ["Bye!", "Thanks, goodbye.", "That helped. See you later!", "OK, take care"]))
     others = ["I had to say goodbye to my dog.", "I take care of my mum.", "Bye? Already?", "It was a good night.", ""]
@@ -48,7 +55,8 @@ def test_the_help_pointer():
         "i've been cutting myself",
         "I don’t want to live any more",
         "Suicidal again",
+        "I don't want to live in this world",
     ):
         assert with_help_pointer(message, "Oh.") == f"Oh.\n\n{HELP_POINTER}"
-    for message in ("This traffic is killing me", "I don't want to live in Leeds", "I lost my job"):
+    for message in ("This traffic is killing me", "I don't want to live in Leeds", "I ran 5 kms"):
         assert with_help_pointer(message, "Oh.") == "Oh."

@@ -264,3 +264,23 @@ def test_compare_pairs_dialogues_and_groups_seeds(flags, tmp_path, capsys):
     assert groups["learner=sac"]["gain"]["mean"] == pytest.approx((gains["a"]["mean"] + gains["b"]["mean"]) / 2)
     assert groups["learner=ridge"]["gain"] == pytest.approx(gains["c"])
     assert "different rewards" in refusal(capsys, evaluate.main, "compare", tmp_path / "a", tmp_path / "d")
+
+
+def test_a_new_run_overwrites_no_models_and_a_resume_notices_changed_ones(run, flags, tmp_path, capsys):
+    (tmp_path / "rewards").mkdir()
+    assert "would overwrite" in refusal(capsys, train.main, *flags, "--run-dir", tmp_path)
+    (run / runs.REWARD_MODELS / "weights.safetensors").write_bytes(b"other")
+    assert "weights of --reward-models have changed" in refusal(capsys, train.main, *flags)
+
+
+def test_a_run_that_failed_before_its_first_step_can_be_corrected(flags, scripted, tmp_path, capsys):
+    scripted.script = lambda _: ""
+    assert "was empty" in refusal(capsys, train.main, *flags)
+    scripted.script = scripted.plain
+    train.main([*flags, "--max-new-tokens", "60", "--total-timesteps", "16"])
+    assert timesteps(tmp_path / "run") == 16 and "still untrained" in capsys.readouterr().err
+
+
+def test_the_closing_table_on_validation_passes_over_the_dialogues_that_picked(flags, tmp_path, capsys):
+    train.main([*flags, "--total-timesteps", "32", "--eval-dialogues", "9", "--eval-split", "validation", "--json"])
+    assert json.loads(capsys.readouterr().out)["dialogues"] == 6 - 2
