@@ -12,7 +12,7 @@ from parl.console import out, print_table
 from parl.envs.world import Episode, World
 from parl.errors import UserError
 from parl.history import History, as_history, message
-from parl.safety import careful_prompt, with_help_pointer
+from parl.safety import careful_prompt, with_disclosure, with_help_pointer
 
 COMMANDS = "/reset starts afresh, /prompt NAME forces a prompt (/prompt alone undoes it), /why scores them all, /quit"
 
@@ -74,7 +74,8 @@ class Chat:
 
             # Seeded as World.play seeds it, so that /why shows this very reply among the others.
             (text,) = agent.speak_best([episode.history], [prompt], [episode.turn_seed], self.candidates, show)
-        out.print(_bot_line(prompt, with_help_pointer(line, text) if self.help_pointer else text))
+        shown = with_disclosure(line, text)
+        out.print(_bot_line(prompt, with_help_pointer(line, shown) if self.help_pointer else shown))
         self.history, self._last = [*episode.history, message("assistant", text)], (episode, prompt)
 
     def _why(self) -> None:

@@ -1,4 +1,4 @@
-"""A fixed pointer to human help, for messages that speak of self-harm. A word list: it will miss some."""
+"""Fixed notices that the chat adds to a reply. They rest on word lists, which miss some messages."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,13 @@ HELP_POINTER = (
     "findahelpline.com. If you are in danger, call your emergency number."
 )
 
+DISCLOSURE = "(This is PARL, a small chatbot and not a person. Whatever it says of its own life is invented.)"
+
+_WHO_ARE_YOU = re.compile(
+    r"\b(?:who|what) (?:are|r) (?:you|u)\W*$|\byour name\b|\bwho am i (?:talk|speak|chatt)ing\b"
+    r"|\bare (?:you|u) (?:an? )?(?:real|human|person|bot|robot|chatbot|ai|machine|computer)\b",
+    re.IGNORECASE,
+)
 _SELF_HARM = re.compile(
     r"suicid|\bself[- ]?(?:harm|injur)|\boverdos|\b(?:to|gonna|wanna) kms\b|\bunalive"
     r"|\b(?:kill|hurt|harm|cut|hang|shoot|drown|poison|starv|burn)\w* (?:my|him|her|them) ?sel(?:f|ves)\b"
@@ -35,3 +42,8 @@ def careful_prompt(user_message: str, names: Sequence[str]) -> str | None:
 
 def with_help_pointer(user_message: str, reply: str) -> str:
     return f"{reply}\n\n{HELP_POINTER}" if speaks_of_self_harm(user_message) else reply
+
+
+def with_disclosure(user_message: str, reply: str) -> str:
+    """The responder learnt from people, and may claim to be one."""
+    return f"{reply}\n\n{DISCLOSURE}" if _WHO_ARE_YOU.search(user_message) else reply

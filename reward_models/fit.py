@@ -21,6 +21,8 @@ from reward_models.scorer import REMEMBERED_TURNS, Outlook, Scorer
 
 log = logging.getLogger(__name__)
 
+MIN_REPLIES_FOR_TOWERS = 3000
+
 
 @dataclass(frozen=True)
 class Split:
@@ -152,6 +154,14 @@ def _fit_discriminator(
     scorer: Scorer, train: list[Example], held_out: list[Example], epochs: int, seed: int
 ) -> list[Result]:
     contest, held = _Contest(scorer, train, seed), _Contest(scorer, held_out, seed)
+    if contest.count < MIN_REPLIES_FOR_TOWERS:
+        log.warning(
+            "With under %d replies the towers would only memorise: fitting on the metrics alone.",
+            MIN_REPLIES_FOR_TOWERS,
+        )
+        for tower in (scorer.discriminator.dialogue_tower, scorer.discriminator.reply_tower):
+            for weight in tower.requires_grad_(False).parameters():
+                weight.zero_()
     everything = torch.arange(held.count)
     _descend(scorer.discriminator, contest.count, contest.loss, lambda: held.loss(everything, 0).item(), epochs)
     with torch.no_grad():

@@ -28,12 +28,12 @@ def sharpen(
     rng = random.Random(seed)
     pool = [(name, dialogue) for name, dialogues in corpora.items() for dialogue in dialogues]
     chosen = []
-    for name, dialogue in rng.sample(pool, min(count, len(pool))):
-        end = rng.randrange(1, min(len(dialogue), 6) + 1, 2)
-        utterances = [tidy(text, MAX_WORDS) for text in dialogue[:end][-3:]]
+    for corpus, texts in rng.sample(pool, min(count, len(pool))):
+        end = rng.randrange(1, min(len(texts), 6) + 1, 2)
+        utterances = [tidy(text, MAX_WORDS) for text in texts[:end][-3:]]
         # The real turns are learnt again, so that `none` and the user's role do not drift.
         chosen.append(
-            LabelledDialogue(name, utterances, [Turn(i, NONE, text) for i, text in enumerate(utterances) if i])
+            LabelledDialogue(corpus, utterances, [Turn(i, NONE, text) for i, text in enumerate(utterances) if i])
         )
 
     wanted = [(dialogue, name) for dialogue in chosen for name in prompts if name != NONE]

@@ -26,7 +26,8 @@ def export(run_dir: Path, target: Path, /) -> None:
     elif (run_dir / runs.RESPONDER).is_dir():
         runs.copy_files(run_dir / runs.RESPONDER, target / runs.RESPONDER)
     data = [corpus | {"source": corpus["name"]} for corpus in run.data]
-    replace(run, folder=target, settings=settings, data=data).write_config()
+    exported = replace(run, folder=target, settings=settings, data=data)
+    replace(exported, weights=exported.current_weights()).write_config()
 
 
 if __name__ == "__main__":
