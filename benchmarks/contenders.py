@@ -66,15 +66,16 @@ def best_ctranslate2(
         )
         return sum(len(result.sequences_ids[0]) for result in results)
 
-    threads, timings = torch.get_num_threads(), []
-    for workers in sorted({1, threads}):
+    def try_out(workers: int, batch_size: int) -> tuple[float, Contender, dict[str, int]]:
         generator = ctranslate2.Generator(
             str(scratch / "ct2"), compute_type="int8", inter_threads=workers, intra_threads=threads // workers
         )
         generate(generator, 4, trial[:8])
-        for batch_size in (16, 32, 64, 128):
-            started = time.perf_counter()
-            generate(generator, batch_size, trial)
-            settings = {"workers": workers, "batch_size": batch_size}
-            timings.append((time.perf_counter() - started, partial(generate, generator, batch_size), settings))
-    return min(timings, key=lambda timing: timing[0])[1:]
+        started = time.perf_counter()
+        generate(generator, batch_size, trial)
+        settings = {"workers": workers, "batch_size": batch_size}
+        return time.perf_counter() - started, partial(generate, generator, batch_size), settings
+
+    threads = torch.get_num_threads()
+    best = min((try_out(threads, size) for size in (8, 16, 32, 64)), key=lambda timing: timing[0])
+    return min(best, try_out(1, 2 * best[2]["batch_size"]), key=lambda timing: timing[0])[1:]

@@ -26,7 +26,7 @@ from seq2seq.local import LocalResponder
 from seq2seq.models import LocalModel
 from seq2seq.responder import Sampling
 
-SHORT_RUN_STEPS = 4  # the probe's replay buffer is full after these
+SHORT_RUN_STEPS = 3  # the probe's replay buffer is full after these
 
 
 class _GenerateOnly(LocalResponder):

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,8 +33,8 @@ from seq2seq.engine.network import _Float32Linear, _Int8Linear
 from seq2seq.models import LocalModel, load_model
 from seq2seq.responder import Request, Sampling
 
-CONTEXTS, PROMPTS, UNSHARED_CONTEXTS, ROUNDS = 96, 8, 128, 3
-SUBSAMPLES = {"generate_batched": 64, "generate_single": 6}
+CONTEXTS, PROMPTS, UNSHARED_CONTEXTS, ROUNDS = 96, 8, 96, 3
+SUBSAMPLES = {"generate_batched": 32, "generate_single": 4}
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -56,7 +57,7 @@ def race(contenders: dict[str, Contender], requests: list[Request]) -> dict[str,
     for number in range(ROUNDS):
         # Steps that are coprime with PROMPTS, so that every prompt is drawn.
         parts = {name: (requests * 2)[number :: len(requests) // size | 1][:size] for name, size in SUBSAMPLES.items()}
-        parts["parl_exact"] = requests[number * len(requests) // ROUNDS : (number + 1) * len(requests) // ROUNDS]
+        parts["parl_exact"] = requests[number * len(requests) // ROUNDS :][:128]
         for name, contender in contenders.items():
             batch = parts.get(name, requests)
             seconds, tokens = _timed(partial(contender, batch))
@@ -80,7 +81,7 @@ def perplexities(responders: dict[str, Any], corpus: Corpus) -> dict[str, float]
     found = {}
     for responder in responders.values():
         transcripts = (
-            responder.format.encode(alternating(d), "", "user") for d in corpus.dialogues("validation")[::30]
+            responder.format.encode(alternating(d), "", "user") for d in corpus.dialogues("validation")[::60]
         )
         scores = [responder.engine.network.log_probabilities(list(each.context)) for each in transcripts]
         responder.engine.cache.clear()
@@ -107,7 +108,8 @@ def in_new_process(*arguments: str) -> tuple[float, float, str]:
     with tempfile.TemporaryFile("w+") as output:
         process, seconds = psutil.Popen([sys.executable, "-u", *arguments], stdout=output), 0.0
         while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, process.memory_info().rss)
             seconds = seconds or bool(output.tell()) * (time.perf_counter() - started)
             time.sleep(0.05)
         if process.returncode:
@@ -142,9 +144,9 @@ def measure(data: str) -> dict[str, Any]:
     result |= {
         "ctranslate2_settings": chosen,
         "perplexity": perplexities(responders, corpus),
-        "matmul": matmul_share(responders["parl"], local, shared),
+        "matmul": matmul_share(responders["parl"], local, shared[:384]),
         "transitions_per_s": transitions(world, local, corpus.openers("train")),
-        "chat_reply_s": median(_timed(partial(world.agent.reply, h, seed=0))[0] for h in histories[:15]),
+        "chat_reply_s": median(_timed(partial(world.agent.reply, h, seed=0))[0] for h in histories[:9]),
     }
     first_reply = "-m", "parl.infer", "--run-dir", str(paths.SHIPPED_AGENT), "--device", "cpu", "--message", "Hello."
     result["start_to_first_reply_s"] = in_new_process(*first_reply)[0]

@@ -13,12 +13,13 @@ from parl.console import out
 from parl.runs import Run
 
 OPENERS = ("I lost my job today.", "My daughter just got into medical school!")
+SMALL_TABLES = ("--validation-dialogues", "24", "--eval-dialogues", "48")
 
 
 @dataclass
 class Options:
     run_dir: Path = Path("savedmodels/demo")
-    max_minutes: float = 3
+    max_minutes: float = 2.5
     """For training; validation and the closing table come on top."""
 
 
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     out.print(
         f"\n2. Training a policy in {options.run_dir}, for at most {options.max_minutes:g} minutes.", style="bold"
     )
-    train.main(["--run-dir", str(options.run_dir), "--max-minutes", str(options.max_minutes)])
+    train.main(["--run-dir", str(options.run_dir), "--max-minutes", str(options.max_minutes), *SMALL_TABLES])
     out.print(f"\nChat with it: parl infer --run-dir {options.run_dir}\nChat with the shipped agent: parl infer")
 
 

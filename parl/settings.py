@@ -10,7 +10,7 @@ from parl.errors import UserError
 @dataclass(frozen=True)
 class Settings:
     preset: Literal["quick", "full", "paper"] = "quick"
-    """Sets the defaults shown here. quick takes minutes, full under an hour; paper is the 2022 system."""
+    """Sets the defaults shown here. quick takes minutes, full about an hour; paper is the 2022 system."""
     data: tuple[str, ...] = ()
     """Corpora whose openers start the dialogues: folders, or dailydialog, empathetic_dialogues, esconv, sample.
     Default: DailyDialog from data/ or the Hub, else the bundled sample."""
