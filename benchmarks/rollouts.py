@@ -29,7 +29,7 @@ from parl.history import alternating
 from parl.prompts.sets import text_to_send
 from parl.runs import Run
 from seq2seq.causal import CausalResponder
-from seq2seq.engine.network import _Float32Linear, _Int8Linear
+from seq2seq.engine.network import _Float32Linear, int8_linear
 from seq2seq.models import LocalModel, load_model
 from seq2seq.responder import Request, Sampling
 
@@ -91,7 +91,7 @@ def perplexities(responders: dict[str, Any], corpus: Corpus) -> dict[str, float]
 
 def matmul_share(responder: Any, local: LocalModel, requests: list[Request]) -> dict[str, float]:
     """The model's useful arithmetic per second, beside the best that the same library does on one large product."""
-    layer = (_Int8Linear if responder.precision == "int8" else _Float32Linear)(torch.randn(2048, 2048))
+    layer = (int8_linear if responder.precision == "int8" else _Float32Linear)(torch.randn(2048, 2048))
     x = np.random.default_rng(0).random((384, 2048), np.float32)
     peak = 2 * x.size * 2048 / min(_timed(partial(layer, x))[0] for _ in range(50))
     engine, head = responder.engine, local.model.lm_head.weight.numel()

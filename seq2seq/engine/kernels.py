@@ -13,14 +13,15 @@ from llvmlite import ir
 from numba import float32, int32, njit, prange, uint64
 from numba.extending import intrinsic
 
+from seq2seq.engine.avx2 import BLOCK
 from seq2seq.engine.vectors import WIDTH, add_neighbours, load, multiply_add, prefetch, repeat, store
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "cache": True}
 _kernel = njit(parallel=True, **_OPTIONS)
 _helper = njit(inline="always", **_OPTIONS)
 
-# Two rounds of four-way butterflies mix 16 channels; the input's width must allow that.
-_HADAMARD_ROUNDS = 2
+# Rounds of four-way butterflies go on while they span this many channels; shorter loops are slow.
+_SHORTEST_BUTTERFLY = 16
 
 
 @intrinsic
@@ -80,25 +81,48 @@ def _butterflies(a: Any, b: Any, c: Any, d: Any) -> None:
         a[i], b[i], c[i], d[i] = ab + cd, ba + dc, ab - cd, ba - dc
 
 
+@_helper
+def _rotate(values: Any) -> Any:
+    """In place. Returns by how much that lengthened them."""
+    block, gain = len(values), float32(1)
+    while block % 4 == 0 and block >= 4 * _SHORTEST_BUTTERFLY:
+        q = block // 4
+        for s in range(0, len(values), block):
+            _butterflies(
+                values[s : s + q], values[s + q : s + 2 * q], values[s + 2 * q : s + 3 * q], values[s + 3 * q :]
+            )
+        block, gain = q, gain * float32(2)
+    return gain
+
+
+@_helper
+def _longest_lane(values: Any) -> Any:
+    """The greatest length of the values that `avx2.multiply` sums in one 16-bit lane."""
+    longest = float32(0)
+    for start in range(0, len(values), BLOCK):
+        both = second = float32(0)
+        for i in range(min(BLOCK, len(values) - start)):
+            square = values[uint64(start + i)] * values[uint64(start + i)]
+            both += square
+            second += square * float32(int32(i) >> 1 & 1)
+        longest = max(longest, second, both - second)
+    return np.sqrt(longest)
+
+
 @_kernel
-def quantise(x: Any, largest_code: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rotate each row in place, and return it as codes centred on 128, with its scale."""
+def quantise(x: Any, largest_code: int, longest_lane: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rotate each row in place, and return it as codes centred on 128, with its scale. A limit of 0 is none."""
     rows, width = x.shape
     codes, scales = np.empty((rows, width), np.uint8), np.empty(rows, np.float32)
     for row in prange(rows):
-        values, block, gain = x[row], width, float32(1)
-        for _ in range(_HADAMARD_ROUNDS):
-            if block % 4 == 0:
-                q = block // 4
-                for s in range(0, width, block):
-                    _butterflies(
-                        values[s : s + q], values[s + q : s + 2 * q], values[s + 2 * q : s + 3 * q], values[s + 3 * q :]
-                    )
-                block, gain = q, gain * float32(2)
+        values = x[row]
+        gain = _rotate(values)
         largest = int32(0)  # as integers, which order like the magnitudes and have a vectorisable maximum
         for i in range(width):
             largest = max(largest, int32(_as_bits(values[i]) & int32(0x7FFFFFFF)))
         step = max(_as_float(largest), float32(1e-20)) / float32(largest_code)
+        if longest_lane:
+            step = max(step, _longest_lane(values) / float32(longest_lane))
         inverse = float32(1) / step
         for i in range(width):
             codes[row, i] = int32(values[i] * inverse + float32(128.5))

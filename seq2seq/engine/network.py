@@ -1,5 +1,6 @@
 """The forward pass over a flat list of tokens: matrix products by oneDNN, everything between them by our kernels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numba
 import numpy as np
 import torch
 
-from seq2seq.engine import kernels
+from seq2seq.engine import avx2, kernels
 from seq2seq.engine.vectors import WIDTH
 
 CACHE_BYTES = 600 * 2**20
@@ -71,17 +72,33 @@ class _Int8Linear:
 
     def __init__(self, weight: torch.Tensor) -> None:
         # Without VNNI, pairs of products are summed in 16 bits, and full-range weights would overflow.
-        codes, scales = kernels.quantise(weight.numpy().copy(), 127 if _has_vnni() else 63)
+        codes, scales = kernels.quantise(weight.numpy().copy(), 127 if _has_vnni() else 63, 0)
         self._weight = torch.ops.onednn.qlinear_prepack(torch.from_numpy((codes ^ 128).view(np.int8)), None)
         self._scales, self._zeros = torch.from_numpy(scales), torch.zeros(len(scales), dtype=torch.long)
 
     def __call__(self, x: np.ndarray) -> _Product:
-        codes, scales = kernels.quantise(x, 127)
+        codes, scales = kernels.quantise(x, 127, 0)
         result = torch.ops.onednn.qlinear_pointwise.default(
             torch.from_numpy(codes), 1.0, 128, self._weight, self._scales, self._zeros, None, 1.0, 0, torch.float32,
             "none", [], "",
         )  # fmt: skip
         return _Product(result.numpy(), scales)
+
+
+class _Avx2Linear:
+    """The same through our own kernel, for processors without VNNI."""
+
+    def __init__(self, weight: torch.Tensor) -> None:
+        codes, self._scales = kernels.quantise(weight.numpy().copy(), *avx2.WEIGHT_LIMITS)
+        self._panels = avx2.pack((codes ^ 128).view(np.int8))
+
+    def __call__(self, x: np.ndarray) -> _Product:
+        codes, scales = kernels.quantise(x, *avx2.INPUT_LIMITS)
+        return _Product(avx2.multiply(codes, self._panels, self._scales), scales)
+
+
+def int8_linear(weight: torch.Tensor) -> _Int8Linear | _Avx2Linear:
+    return (_Avx2Linear if not _has_vnni() and avx2.fits(*weight.shape) else _Int8Linear)(weight)
 
 
 @dataclass
@@ -91,7 +108,7 @@ class Work:
 
 
 class _Layer:
-    def __init__(self, layer: Any, linear: type[_Float32Linear | _Int8Linear]) -> None:
+    def __init__(self, layer: Any, linear: Callable[[torch.Tensor], Callable[[np.ndarray], _Product]]) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         inputs = attention.q_proj, attention.k_proj, attention.v_proj
         self.attention_norm = layer.input_layernorm.weight.numpy().copy()
@@ -106,7 +123,7 @@ class _Layer:
 class Network:
     def __init__(self, model: Any, longest: int, int8: bool) -> None:
         config, body = model.requires_grad_(False).config, model.model
-        linear = _Int8Linear if int8 else _Float32Linear
+        linear = int8_linear if int8 else _Float32Linear
         _follow_torch_threads()
         self.longest = longest
         self._epsilon = np.float32(config.rms_norm_eps)
