@@ -1,6 +1,7 @@
 """The fine-tuning set: both roles' turns, with human replies again under the prompts that would have asked for them."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,6 +16,11 @@ WINDOW = 8
 MAX_OPENING_SHARE = 0.05
 BORROWED_SHARE = 0.12
 SMALL_TALK_REPEATS = 2
+_SELF_DESCRIPTION = re.compile("chatbot|computer program|language model")
+_FOLLOW_UPS = (
+    "Why do you ask?", "What made you think of that?", "What else would you like to know?", "What's on your mind?",
+    "Is there anything else you're wondering about?", "What got you curious?",
+)  # fmt: skip
 
 
 class Turn(NamedTuple):
@@ -95,14 +101,23 @@ def _borrow_replies(dialogues: Sequence[LabelledDialogue], label: Labeller, rng:
 
 
 def small_talk(prompts: Sequence[str], seed: int) -> list[LabelledDialogue]:
-    """What newcomers type and no corpus holds. A greeting or a plain question gets its answer whatever the prompt."""
+    """What newcomers type and no corpus holds, answered under the prompts that a policy picks for it.
+
+    Each reply still does what its prompt asks, or the model would learn to ignore prompts. Only who it is, it must
+    say under any.
+    """
     rng = random.Random(seed)
     dialogues = []
-    for raw in list(read_openers(paths.SAMPLE / "small_talk.txt")) * SMALL_TALK_REPEATS:
-        turns = [
-            Turn(position, prompt, raw.utterances[position])
-            for position in range(1, len(raw.utterances), 2)
-            for prompt in rng.sample(prompts, 2)
-        ]
-        dialogues.append(LabelledDialogue("small_talk", raw.utterances, turns))
+    for utterances, _ in list(read_openers(paths.SAMPLE / "small_talk.txt")) * SMALL_TALK_REPEATS:
+        reply = utterances[-1]
+        replies = {"none": reply, "ask": reply if "?" in reply else f"{reply} {rng.choice(_FOLLOW_UPS)}"}
+        if "?" not in reply:
+            replies["share"] = reply
+        if _SELF_DESCRIPTION.search(reply):
+            other = rng.choice([name for name in prompts if name not in replies])
+            replies[other] = replies["ask" if other.endswith("ask") else "none"]
+        if len(replies) > 2 and rng.random() < 0.5:  # it already answers with no prompt
+            del replies["none"]
+        turns = [Turn(len(utterances) - 1, prompt, text) for prompt, text in replies.items()]
+        dialogues.append(LabelledDialogue("small_talk", utterances, turns))
     return dialogues
