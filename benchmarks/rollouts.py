@@ -25,7 +25,6 @@ from parl.cli import command
 from parl.console import err, print_table
 from parl.corpora.loading import Corpus, load_corpus
 from parl.envs.world import World
-from parl.history import alternating
 from parl.prompts.sets import text_to_send
 from parl.runs import Run
 from seq2seq.causal import CausalResponder
@@ -77,13 +76,13 @@ def transitions(world: World, local: LocalModel, openers: Sequence[str]) -> dict
 
 
 def perplexities(responders: dict[str, Any], corpus: Corpus) -> dict[str, float]:
-    """Of whole held-out transcripts."""
-    found = {}
+    """Of the human reply in held-out contexts."""
+    found, contexts = {}, sample_contexts([corpus], "validation", 100)
     for responder in responders.values():
-        transcripts = (
-            responder.format.encode(alternating(d), "", "user") for d in corpus.dialogues("validation")[::60]
-        )
-        scores = [responder.engine.network.log_probabilities(list(each.context)) for each in transcripts]
+        scores = []
+        for history, reply, _ in contexts:
+            ids, target = responder.format.encode(history, "", "assistant").ids, responder.format.target(reply)[:40]
+            scores.append(responder.engine.network.log_probabilities([*ids, *target])[len(ids) - 1 :])
         responder.engine.cache.clear()
         found[responder.precision] = float(np.exp(-np.concatenate(scores).mean()))
     return found
@@ -123,7 +122,7 @@ def measure(data: str) -> dict[str, Any]:
     world = World.from_run(Run.open(paths.SHIPPED_AGENT), "cpu")
     local = load_model(str(paths.SHIPPED_RESPONDER))
     responders = {
-        "parl": world.agent.speaker.responder,
+        "parl": CausalResponder(local, sampling, torch.device("cpu"), "auto"),
         "parl_exact": CausalResponder(local, sampling, torch.device("cpu"), "fp32"),
     }
     prompts = [text_to_send(world.agent.prompts, name) for name in world.agent.prompts][:PROMPTS]

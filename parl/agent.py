@@ -12,7 +12,7 @@ from parl.history import History, HistoryLike, as_history
 from parl.observation import Observer
 from parl.policy import Policy
 from parl.prompts.sets import text_to_send
-from parl.prompts.spaces import ActionSpace, space_from_json
+from parl.prompts.spaces import ActionSpace, Choice, space_from_json
 from parl.rewards import HistoryReward, RewardFunction, load_scorer
 from parl.runs import Run
 from parl.seeds import derive
@@ -49,15 +49,13 @@ class Agent:
             space, observe = space_from_json(run.action_space), Observer(scorer, **run.observation)
         except (KeyError, TypeError, ValueError) as error:
             raise runs.damaged(run.folder / runs.CONFIG, error) from error
-        speaker = Speaker(
-            lambda: load_model(run.model_spec(run.settings.responder), run.settings, device, **run.models["responder"])
-        )
+        speaker = load_speaker(run, "responder", device)
         reward = HistoryReward(run.settings.reward, scorer)
         return cls(run.prompts, space, observe, speaker, reward, Policy(tensors, space) if tensors else None)
 
     def choose(self, history: HistoryLike) -> str:
         """The name of the prompt that the policy picks. This loads no responder."""
-        return self.decide([as_history(history)])[0][0]
+        return self.decide([as_history(history)])[0][0].prompt
 
     def reply(
         self,
@@ -89,35 +87,44 @@ class Agent:
             raise UserError("reply_batch takes a list of histories. For one message, use reply.")
         if not (checked := [as_history(history) for history in histories]):
             return []
-        names, actions = self.decide(checked, prompt)
+        choices, actions = self.decide(checked, prompt)
         seeds = [secrets.randbits(63) if seed is None else derive(int(seed), history) for history in checked]
-        return list(map(Reply, self.speak_best(checked, names, seeds, candidates, on_text), names, actions.tolist()))
+        texts = self.speak_best(checked, choices, seeds, candidates, on_text)
+        return list(map(Reply, texts, (choice.prompt for choice in choices), actions.tolist()))
 
-    def decide(self, histories: Sequence[History], prompt: str | None = None) -> tuple[list[str], np.ndarray]:
-        """Prompt names and the actions behind them. A forced prompt's action is its own point."""
+    def decide(self, histories: Sequence[History], prompt: str | None = None) -> tuple[list[Choice], np.ndarray]:
+        """What to send, and the actions behind it. A forced prompt's action is its own point."""
         if prompt is not None:
             self.check_prompt(prompt)
-            return [prompt] * len(histories), self.space.points[[self.space.names.index(prompt)] * len(histories)]
+            return [Choice(prompt)] * len(histories), self.space.points[
+                [self.space.names.index(prompt)] * len(histories)
+            ]
         if self.policy is None:
             raise UserError("This agent has no trained policy, so it needs a prompt's name.")
         actions = self.policy(self.observe(histories))
-        return [self.space.names[index] for index in self.space.indices(actions)], actions
+        return self.space.choices(actions), actions
 
     def check_prompt(self, name: str) -> None:
         if name not in self.space.names:
             raise UserError(f"There is no prompt named '{name}'. Choose one of: {', '.join(self.space.names)}.")
 
     def speak(
-        self, histories: Sequence[History], names: Sequence[str], seeds: Sequence[int], on_text: OnText | None = None
+        self,
+        histories: Sequence[History],
+        choices: Sequence[Choice],
+        seeds: Sequence[int],
+        on_text: OnText | None = None,
     ) -> list[str]:
-        rows = zip(histories, names, seeds, strict=True)
-        requests = [Request(history, text_to_send(self.prompts, name), seed=seed) for history, name, seed in rows]
-        return self.speaker.say(requests, on_text)
+        return self.speaker.say(list(map(self.request, histories, choices, seeds)), on_text)
+
+    def request(self, history: History, choice: Choice, seed: int) -> Request:
+        blend = choice.blend and (text_to_send(self.prompts, choice.blend[0]), choice.blend[1])
+        return Request(history, text_to_send(self.prompts, choice.prompt), seed=seed, blend=blend)
 
     def speak_best(
         self,
         histories: Sequence[History],
-        names: Sequence[str],
+        choices: Sequence[Choice],
         seeds: Sequence[int],
         candidates: int,
         on_text: OnText | None = None,
@@ -126,7 +133,7 @@ class Agent:
         if not 1 <= candidates <= MAX_CANDIDATES:
             raise UserError(f"The number of candidates must be from 1 to {MAX_CANDIDATES}, not {candidates}.")
         if candidates == 1:
-            return self.speak(histories, names, seeds, on_text)
+            return self.speak(histories, choices, seeds, on_text)
         if self.reward.needs_user_turn:
             raise UserError(
                 f"Candidates cannot be picked by '{self.reward.name}', which needs the user's answer. Ask for one."
@@ -134,13 +141,21 @@ class Agent:
         repeated = [history for history in histories for _ in range(candidates)]
         # The first candidate is the reply that would have been given anyway.
         varied = [derive(seed, number) if number else seed for seed in seeds for number in range(candidates)]
-        texts = self.speak(repeated, np.repeat(names, candidates).tolist(), varied)
+        texts = self.speak(repeated, [choice for choice in choices for _ in range(candidates)], varied)
         best = self.reward(repeated, texts).total.reshape(-1, candidates).argmax(1)
         return [texts[row * candidates + column] for row, column in enumerate(best)]
+
+
+def load_speaker(run: Run, role: str, device: str) -> Speaker:
+    """The run's `responder` or `user`."""
+    spec = run.model_spec(getattr(run.settings, role))
+    return Speaker(lambda: load_model(spec, run.settings, device, **run.models[role]), run.settings.drops_repeats(spec))
 
 
 def load_model(
     spec: str, settings: Settings, device: str, revision: str | None = None, precision: responder.Precision = "auto"
 ) -> Responder:
-    sampling = Sampling(temperature=settings.temperature, max_new_tokens=settings.max_new_tokens)
+    sampling = Sampling(
+        settings.temperature, max_new_tokens=settings.max_new_tokens, repeat_penalty=settings.repeat_penalty
+    )
     return responder.load(spec, sampling, device, precision, revision)

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from rich.live import Live
 from rich.text import Text
 
-from parl.comparison import follow_policy, play_out
+from parl.comparison import follow_policy, follow_prompt, play_out
 from parl.console import out, print_table
 from parl.envs.world import Episode, World
 from parl.errors import UserError
 from parl.history import History, as_history, message
+from parl.prompts.spaces import Choice
 from parl.safety import careful_prompt, with_disclosure, with_help_pointer
 
 COMMANDS = "/reset starts afresh, /prompt NAME forces a prompt (/prompt alone undoes it), /why scores them all, /quit"
@@ -66,14 +67,15 @@ class Chat:
         agent = self.world.agent
         episode = Episode(secrets.randbits(63) if self.seed is None else self.seed, self.history + as_history(line))
         careful = careful_prompt(line, agent.space.names) if self.help_pointer else None
-        (prompt,), _ = agent.decide([episode.history], careful or self.forced)
+        (choice,), _ = agent.decide([episode.history], careful or self.forced)
+        prompt = choice.prompt
         with Live(_bot_line(prompt, ""), console=out, auto_refresh=False, transient=True) as live:
 
             def show(_: int, text: str) -> None:
                 live.update(_bot_line(prompt, text), refresh=True)
 
             # Seeded as World.play seeds it, so that /why shows this very reply among the others.
-            (text,) = agent.speak_best([episode.history], [prompt], [episode.turn_seed], self.candidates, show)
+            (text,) = agent.speak_best([episode.history], [choice], [episode.turn_seed], self.candidates, show)
         shown = with_disclosure(line, text)
         out.print(_bot_line(prompt, with_help_pointer(line, shown) if self.help_pointer else shown))
         self.history, self._last = [*episode.history, message("assistant", text)], (episode, prompt)
@@ -82,7 +84,7 @@ class Chat:
         if self._last is None:
             raise UserError("Say something first: /why explains the latest reply.")
         episode, sent = self._last
-        (branches,) = self.world.play([episode], [self.world.agent.space.names])
+        (branches,) = self.world.play([episode], [list(map(Choice, self.world.agent.space.names))])
         rows = [
             ("*" * (b.prompt == sent), b.prompt, f"{b.reward:.2f}", b.reply)
             for b in sorted(branches, key=lambda b: -b.reward)
@@ -100,7 +102,7 @@ def simulate(
     """One dialogue after another, printed as they unfold. Returns their turns."""
     turns = []
     for opener in openers:
-        choose = (lambda _: [forced]) if forced else follow_policy(world)
+        choose = follow_prompt(forced) if forced else follow_policy(world)
         for _, episode, (branch,) in play_out(world, [opener], choose, seed):
             heard = episode.history[-1]["content"]
             turns.append({"user": heard, "prompt": branch.prompt, "text": branch.reply, "reward": branch.reward})

@@ -16,7 +16,7 @@ COMMANDS = {
     "demo": "watch the shipped agent talk, then train a policy for a few minutes",
     "infer": "chat with an agent",
     "train": "train a prompt policy, or resume one",
-    "evaluate": "measure a policy, a reward or a responder",
+    "evaluate": "measure a policy, a reward, a responder or a table of replies; run a rating study",
     "finetune": "tune a responder to follow prompts and to play the user",
     "fit_rewards": "fit the reward models",
 }
@@ -27,6 +27,7 @@ _QUIET_LIBRARIES = {
     "DATASETS_VERBOSITY": "error",
     "TRANSFORMERS_VERBOSITY": "error",
     "TOKENIZERS_PARALLELISM": "false",
+    "TQDM_DELAY": "3",  # downloads keep their bars, and loading weights from disk has none
 }
 
 

@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy import stats
 
 from parl.console import print_table, with_interval
 from parl.envs.world import Branch, Episode, World
+from parl.policy import Policy
 from parl.prompts.sets import NONE
+from parl.prompts.spaces import ActionSpace, Choice
 from parl.seeds import derive
 
 log = logging.getLogger(__name__)
 
-Chooser = Callable[[Sequence[Episode]], Sequence[str]]
+Chooser = Callable[[Sequence[Episode]], Sequence[Choice]]
 _BATCH = 64
 
 
@@ -31,14 +34,18 @@ def follow_policy(world: World) -> Chooser:
 
 def follow_chance(world: World) -> Chooser:
     names = world.agent.space.names
-    return lambda episodes: [names[derive(e.seed, len(e.history), "chance") % len(names)] for e in episodes]
+    return lambda episodes: [Choice(names[derive(e.seed, len(e.history), "chance") % len(names)]) for e in episodes]
+
+
+def follow_prompt(name: str) -> Chooser:
+    return lambda episodes: [Choice(name)] * len(episodes)
 
 
 def play_out(
     world: World, openers: Sequence[str], choose: Chooser, seed: int = 0, every_prompt: bool = False
 ) -> Iterator[Turn]:
     """One whole dialogue for each opener. Its sampling depends on the seed and the opener, not on the chooser."""
-    names = world.agent.space.names if every_prompt else []
+    others = list(map(Choice, world.agent.space.names)) if every_prompt else []
     for start in range(0, len(openers), _BATCH):
         live = {
             i: world.start(openers[i], derive(seed, openers[i]))
@@ -46,7 +53,9 @@ def play_out(
         }
         while live:
             episodes = list(live.values())
-            groups = world.play(episodes, [[chosen, *(n for n in names if n != chosen)] for chosen in choose(episodes)])
+            groups = world.play(
+                episodes, [[chosen, *(c for c in others if c != chosen)] for chosen in choose(episodes)]
+            )
             turns = list(map(Turn, live, episodes, groups))
             yield from turns
             following = {turn.dialogue: turn.branches[0].after(turn.episode) for turn in turns}
@@ -64,13 +73,16 @@ class PromptTable:
     @classmethod
     def of(cls, world: World, played: Iterable[Turn]) -> "PromptTable":
         turns = list(played)
+        # A blend goes by its nearest prompt's name, and that prompt's own branch comes later and replaces it.
         by_name = [{branch.prompt: branch.reward for branch in turn.branches} for turn in turns]
         rewards = np.array([[row[name] for name in world.agent.space.names] for row in by_name])
         observations = world.agent.observe([turn.episode.history for turn in turns])
         return cls(observations, rewards, np.array([turn.dialogue for turn in turns]))
 
-    def chosen(self, prompts: np.ndarray) -> np.ndarray:
-        return self.rewards[np.arange(len(prompts)), prompts]
+    def score(self, policy: Policy, space: ActionSpace) -> float:
+        """Its mean reward. A blend was never played, so it is given the same blend of its prompts' rewards."""
+        shares = space.shares(torch.from_numpy(policy(self.observations))).numpy()
+        return float((shares * self.rewards).sum(1).mean())
 
     def by_dialogue(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.dialogues, values) / np.bincount(self.dialogues)
@@ -123,20 +135,28 @@ def rewards_per_turn(world: World, turns: Sequence[Turn], best_fixed: str) -> di
     return {name: table.by_dialogue(column) for name, column in columns.items()}
 
 
+def baseline_labels(fixed: str) -> dict[str, str]:
+    return {"policy": "policy", "none": "no prompt", "random": "random prompt", "best_fixed": f"best fixed ({fixed})"}
+
+
+def summary_notes(summary: dict[str, Any]) -> list[str]:
+    use = sorted(summary["prompt_use"].items(), key=lambda item: -item[1])
+    notes = ["Prompt use: " + ", ".join(f"{name} {share:.0%}" for name, share in use)]
+    if summary["gain"]["low"] <= 0 and not summary.get("gamma"):
+        notes.append(
+            f"The policy is not shown to beat always sending '{summary['best_fixed_prompt']}'. "
+            "Use that prompt, or train and evaluate longer."
+        )
+    return notes
+
+
 def print_summary(title: str, summary: dict[str, Any]) -> None:
-    fixed = summary["best_fixed_prompt"]
-    labels = {"policy": "policy", "none": "no prompt", "random": "random prompt", "best_fixed": f"best fixed ({fixed})"}
     rows = [
         (text, with_interval(summary["intervals"][key]), with_interval(summary["gain_over"].get(key), "+.3f"))
-        for key, text in labels.items()
+        for key, text in baseline_labels(summary["best_fixed_prompt"]).items()
     ]
     print_table(title, ("", "Reward per turn [95%]", "Policy's gain [95%]"), rows)
-    use = sorted(summary["prompt_use"].items(), key=lambda item: -item[1])
-    print("Prompt use: " + ", ".join(f"{name} {share:.0%}" for name, share in use))
-    if summary["gain"]["low"] <= 0 and not summary.get("gamma"):
-        print(
-            f"The policy is not shown to beat always sending '{fixed}'. Use that prompt, or train and evaluate longer."
-        )
+    print("\n".join(summary_notes(summary)))
 
 
 def transcripts(turns: Sequence[Turn], count: int) -> str:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 # Dialogue is printed as it is: brackets and colons in it are not markup.
 out = Console(markup=False, highlight=False, emoji=False)
@@ -43,7 +43,7 @@ def progress_bar(title: str, total: float, start: float = 0) -> Iterator[Callabl
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD)
+    table = Table(*(Column(title, overflow="fold") for title in header), box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*row)
     out.print(title, style="bold")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
 from filelock import FileLock, Timeout
 
 from parl.errors import UserError
@@ -33,6 +34,14 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
     return [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+
+
+def read_yaml(path: Path) -> Any:
+    """YAML or JSON, with every value left as text."""
+    try:
+        return yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML or JSON: {' '.join(str(error).split())}") from error
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -9,6 +9,7 @@ import torch
 from parl.history import History
 from parl.prompts.spaces import principal_axes
 from reward_models.discriminator import dialogue_vectors
+from reward_models.manners import situation
 from reward_models.metrics import METRICS
 from reward_models.scorer import Scorer
 
@@ -53,6 +54,6 @@ def _describe(scorer: Scorer, histories: Sequence[History]) -> tuple[np.ndarray,
     dialogues, recent, predicted = scorer.outlook(scorer.dialogues(histories))
     tower = scorer.discriminator
     expected = tower.dialogue_tower(tower.scale * torch.from_numpy(dialogue_vectors(dialogues))).numpy()
-    course = [(d[-1].news, np.mean([turn.news for turn in d[::-2]]), len(d) == 1) for d in dialogues]
+    course = [(d[-1].news, *situation(d), len(d) == 1) for d in dialogues]
     plain = np.hstack([recent[:, 0, :-1], recent[:, 1, _OWN_METRICS], predicted, np.array(course, np.float32)])
     return np.stack([dialogue[-1].embedding for dialogue in dialogues]), expected, plain

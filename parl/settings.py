@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from parl.errors import UserError
+from seq2seq import is_remote
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Settings:
     """Be the user yourself, in the terminal: one dialogue at a time, no branching, and a save after every turn."""
     prompts: str = "default"
     """A YAML file of `name: text` lines, or a bundled set: default, paper."""
-    action_space: Literal["embedding", "paper"] = "embedding"
+    action_space: Literal["embedding", "soft", "paper"] = "embedding"
+    """embedding sends the nearest prompt; soft blends the two nearest, in a local model; paper is the 2022 one."""
     reward: str = "default"
     """default, user-mood, dyme-mse, dyme-weighted-mse, dyme-weighted-rmse, dyme-l1,
     or a sum: '0.7*default + 0.3*user-mood'."""
@@ -38,6 +40,9 @@ class Settings:
     """The length of a dialogue, both sides counted."""
     temperature: float = 0.7
     max_new_tokens: int = 40
+    repeat_penalty: float = 2.0
+    """Against a small local model's loops: taken off the logit of a token that would repeat three in a row.
+    Above 0, a question that was already asked is also left out."""
     precision: Literal["auto", "fp32", "int8", "bf16", "fp16"] = "auto"
     """auto is the fastest that the device has. The run records the choice, and is served with it wherever
     the device has it."""
@@ -77,6 +82,9 @@ class Settings:
     eval_split: Literal["test", "validation"] = "test"
     """Use validation while you try settings out, and test once at the end."""
 
+    def drops_repeats(self, spec: str) -> bool:
+        return self.repeat_penalty > 0 and not is_remote(spec)
+
     def checked(self) -> "Settings":
         """These settings with their consequences applied, or an error that names the flag."""
         for name, (low, high) in _RANGES.items():
@@ -87,6 +95,8 @@ class Settings:
             raise UserError("--eval-dialogues must be 0, or at least 2 for an interval.")
         if self.learner == "ridge" and self.gamma:
             raise UserError("--learner ridge cannot look ahead. Use --gamma 0, or --learner sac.")
+        if self.action_space == "soft" and is_remote(self.responder):
+            raise UserError("--action-space soft blends logits, which a remote model does not give. Use embedding.")
         settings = self if self.cuda else replace(self, device="cpu")
         if not self.IO:
             return settings
@@ -135,7 +145,7 @@ CHANGEABLE = {
 _POSITIVE = ("total_timesteps", "envs", "branches", "hidden", "batch_size", "buffer_size", "autosaving_per")
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys((*_POSITIVE, "validation_dialogues", "max_new_tokens"), (1, math.inf)),
-    **dict.fromkeys(("learning_starts", "eval_dialogues", "temperature"), (0, math.inf)),
+    **dict.fromkeys(("learning_starts", "eval_dialogues", "temperature", "repeat_penalty"), (0, math.inf)),
     **dict.fromkeys(("tau", "policy_lr", "q_lr"), (1e-9, 1)),
     **dict.fromkeys(("alpha", "max_minutes", "updates_per_state"), (1e-9, math.inf)),
     "gamma": (0, 0.9999),  # dialogues are cut off and never terminate, so with 1 the values would grow for ever

@@ -52,11 +52,24 @@ def fault(text: str, request: Request) -> str | None:
     return None
 
 
+def without_repeats(text: str, request: Request) -> str:
+    """Small models ask the same question twice, and as the user they say again what was just said."""
+    said = [set(words(sentence)) for message in request.history for sentence in sentences(message["content"])]
+
+    def repeats(sentence: str) -> bool:
+        own, likeness = set(words(sentence)), 0.7 if "?" in sentence else 0.8
+        checked = len(own) > 3 and (request.role == "user" or "?" in sentence)
+        return checked and any(len(own & other) >= likeness * len(own | other) for other in said)
+
+    kept = [sentence for sentence in sentences(text) if not repeats(sentence)]
+    return text if len(kept) == len(sentences(text)) else " ".join(kept)
+
+
 class Speaker:
     """A responder that is loaded on first use. `counts` holds the attempts and their faults."""
 
-    def __init__(self, load: Callable[[], Responder]) -> None:
-        self._load = load
+    def __init__(self, load: Callable[[], Responder], drop_repeats: bool = False) -> None:
+        self._load, self._drop_repeats = load, drop_repeats
         self._responder: Responder | None = None
         self.counts: Counter[str] = Counter()
 
@@ -80,7 +93,7 @@ class Speaker:
             for index, completion in zip(
                 pending, self.responder.complete(batch, stream if on_text else None), strict=True
             ):
-                texts[index] = self._accept(completion, requests[index])
+                texts[index] = self._accept(completion, requests[index], last=attempt + 1 == ATTEMPTS)
             if not (pending := [index for index in pending if not texts[index]]):
                 break
         if pending and self.counts["assistant/empty"] == self.counts["assistant/attempts"] > 0:
@@ -90,12 +103,16 @@ class Speaker:
             )
         return texts
 
-    def _accept(self, completion: Completion, request: Request) -> str:
+    def _accept(self, completion: Completion, request: Request, last: bool) -> str:
         text = own_words(completion.text, request.role)
         wrote_both_sides = not completion.text.strip().endswith(text) or (not text and bool(completion.text.strip()))
         if completion.cut_off and (ends := list(re.finditer(r"[.!?]+(?=\s|$)", text))):
             text = text[: ends[-1].end()]
         problem = fault(text, request)
+        if self._drop_repeats and not problem:
+            fresh = without_repeats(text, request)
+            self.counts[f"{request.role}/repeat"] += fresh != text
+            text = fresh or (text if last else "")
         self.counts[f"{request.role}/attempts"] += 1
         if problem or wrote_both_sides:
             self.counts[f"{request.role}/{problem or 'role_slip'}"] += 1

@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import tyro
-import yaml
 
 from parl import paths
 from parl.cli import command
 from parl.errors import UserError
-from parl.files import read_text
+from parl.files import read_yaml
 from parl.runs import Run
 from parl.settings import PRESETS, Settings, flag
 
@@ -72,10 +71,7 @@ def _with_truth_values(argv: Sequence[str]) -> list[str]:
 
 def _config_flags(path: Path) -> list[str]:
     """The file as flags, so that one parser checks both."""
-    try:
-        config: Any = yaml.load(read_text(path), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML or JSON: {' '.join(str(error).split())}") from error
+    config = read_yaml(path)
     if not isinstance(config, dict):
         raise UserError(f"{path} must hold settings as `name: value` lines, such as `gamma: 0.5`.")
     known = {flag(field.name) for field in fields(Settings)} | {"--run-dir"}

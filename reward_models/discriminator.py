@@ -11,10 +11,6 @@ from reward_models.metrics import METRICS, Dialogue, Utterance, mean_embedding
 CUES = 13
 FEATURES = 2 * len(METRICS) + CUES
 _MATCH_SIZE = 128
-# Chosen on validation dialogues and on the validation half of FED.
-TACT_WEIGHT, ENGAGEMENT_WEIGHT = 4.0, 1.5
-_ENGAGEMENT = [METRICS.index("interpretation"), METRICS.index("exploration")]
-_TYPICAL_ENGAGEMENT = 1.5
 
 
 class Discriminator(nn.Module):
@@ -60,16 +56,6 @@ def reply_features(
     dialogues: Sequence[Dialogue], replies: Sequence[Utterance], scaled_metrics: np.ndarray, predicted: np.ndarray
 ) -> np.ndarray:
     return np.hstack([scaled_metrics, predicted, np.array(list(map(_cues, dialogues, replies)), np.float32)])
-
-
-def manners(dialogues: Sequence[Dialogue], replies: Sequence[Utterance], metrics: np.ndarray) -> np.ndarray:
-    """Log-odds added for what people value and mere likelihood does not.
-
-    Left alone, the classifier lets a mention of the topic outweigh "That's awesome!" said to bad news, and marks down a
-    plain follow-up question because it would fit many dialogues.
-    """
-    tact = np.array([dialogue[-1].news * reply.tone for dialogue, reply in zip(dialogues, replies, strict=True)])
-    return TACT_WEIGHT * tact + ENGAGEMENT_WEIGHT * (metrics[:, _ENGAGEMENT].sum(1) - _TYPICAL_ENGAGEMENT)
 
 
 def _cues(dialogue: Dialogue, reply: Utterance) -> list[float]:

@@ -13,10 +13,11 @@ from safetensors.torch import load, save
 from torch import nn
 
 from reward_models import RewardError
-from reward_models.discriminator import Discriminator, dialogue_vectors, manners, reply_features
+from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features
 from reward_models.dyme import RECENT_TURNS, Dyme
 from reward_models.encoder import Encoder
 from reward_models.heads import Heads
+from reward_models.manners import manners
 from reward_models.metrics import METRICS, Dialogue, Utterance, measure
 
 History = Sequence[dict[str, str]]

@@ -3,3 +3,7 @@
 
 class ModelError(ValueError):
     """A model cannot be found, read or used as asked; the message says what to do."""
+
+
+def is_remote(spec: str) -> bool:
+    return spec.startswith("openai:")

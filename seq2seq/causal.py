@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
 from seq2seq.engine.network import Network, int8_available, supports
 from seq2seq.engine.scheduler import Engine
-from seq2seq.formats import Encoded
+from seq2seq.formats import Blend
 from seq2seq.local import LocalResponder, OnToken
+from seq2seq.sampling import Draft
 
 
 class CausalResponder(LocalResponder):
@@ -21,8 +21,8 @@ class CausalResponder(LocalResponder):
         if device.type != "cpu" or not supports(model.config, longest):
             return super()._prepare(model, device, precision)
         int8 = precision != "fp32" and int8_available()
-        self.engine = Engine(Network(model, longest, int8), self.sampling, self.stops)
+        self.engine = Engine(Network(model, longest, int8), self.sampling)
         return "int8" if int8 else "fp32"
 
-    def _generate(self, inputs: Sequence[Encoded], draws: np.ndarray, on_token: OnToken | None) -> list[list[int]]:
-        return (self.engine.generate if self.engine else super()._generate)(inputs, draws, on_token)
+    def _generate(self, inputs: Sequence[Blend], drafts: Sequence[Draft], on_token: OnToken | None) -> None:
+        (self.engine.generate if self.engine else super()._generate)(inputs, drafts, on_token)

@@ -31,6 +31,9 @@ class Encoded(NamedTuple):
         return self.context + self.cue
 
 
+Blend = Sequence[tuple[Encoded, float]]  # inputs that write one reply together, each with its share of the logits
+
+
 class Format(Protocol):
     max_tokens: int
 
@@ -86,6 +89,13 @@ class TranscriptFormat:
     def _marker(self, role: str, prompt: str = "") -> tuple[int, ...]:
         speaker = self.SPEAKERS[role]
         return self._text(f"{speaker} ({prompt}):" if prompt else f"{speaker}:")
+
+
+class BareFormat(TranscriptFormat):
+    """DialoGPT's input: the turns alone, each ended by the stop token. It has no place for a prompt."""
+
+    def _marker(self, role: str, prompt: str = "") -> tuple[int, ...]:
+        return ()
 
 
 class MarkerFormat:

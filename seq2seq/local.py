@@ -4,19 +4,19 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessor
 
 from seq2seq.devices import has_bf16, keep_freed_memory
-from seq2seq.formats import Encoded
+from seq2seq.formats import Blend
 from seq2seq.models import LocalModel
 from seq2seq.responder import Completion, OnText, Request, Sampling
-from seq2seq.sampling import pick, uniforms
+from seq2seq.sampling import Draft, pick
 
 log = logging.getLogger(__name__)
 
-OnToken = Callable[[int, list[int]], None]
+OnToken = Callable[[int], None]  # the index of a reply that grew
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -34,16 +34,24 @@ class LocalResponder:
             log.warning("%s is not available for this model on %s: using %s.", precision, device.type, self.precision)
 
     def complete(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[Completion]:
-        def on_token(index: int, tokens: list[int]) -> None:
+        def on_token(index: int) -> None:
             assert on_text
-            on_text(index, self._decode(tokens).rstrip("\ufffd"))  # half of a character waits for its other half
+            on_text(index, self._decode(drafts[index].tokens).rstrip("\ufffd"))  # half a character waits for the rest
 
         if not requests:
             return []
-        inputs = [self.format.encode(request.history, request.prompt, request.role) for request in requests]
-        draws = uniforms([request.seed for request in requests], self.sampling)
-        replies = self._generate(inputs, draws, on_token if on_text else None)
+        inputs = list(map(self._encode, requests))
+        drafts = [
+            Draft(blend[0][0].context, request.seed, self.sampling, self.stops)
+            for blend, request in zip(inputs, requests, strict=True)
+        ]
+        self._generate(inputs, drafts, on_token if on_text else None)
+        replies = (draft.tokens for draft in drafts)
         return [Completion(self._decode(ids), tuple(ids), len(ids) == self.sampling.max_new_tokens) for ids in replies]
+
+    def _encode(self, request: Request) -> Blend:
+        shares = [(request.prompt, 1 - request.blend[1]), request.blend] if request.blend else [(request.prompt, 1.0)]
+        return [(self.format.encode(request.history, prompt, request.role), share) for prompt, share in shares]
 
     def _decode(self, tokens: list[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=True).strip()
@@ -65,47 +73,38 @@ class LocalResponder:
         return precision
 
     @torch.inference_mode()
-    def _generate(self, inputs: Sequence[Encoded], draws: np.ndarray, on_token: OnToken | None) -> list[list[int]]:
-        replies: list[list[int]] = [[] for _ in inputs]
-        by_length = sorted(range(len(inputs)), key=lambda row: len(inputs[row].ids))
+    def _generate(self, inputs: Sequence[Blend], drafts: Sequence[Draft], on_token: OnToken | None) -> None:
+        by_length = sorted(range(len(inputs)), key=lambda row: len(inputs[row][0][0].ids))
         size = 256 if self._model.device.type == "cuda" else 32
         for start in range(0, len(inputs), size):
             rows = by_length[start : start + size]
-            ids = torch.nn.utils.rnn.pad_sequence(
-                [torch.tensor(inputs[row].ids) for row in rows], True, -1, "left" if self.pad_left else "right"
-            ).to(self._model.device)
-            sampler = _Sampler(self, rows, draws, replies, on_token)
+            unpadded = [torch.tensor(encoded.ids) for row in rows for encoded, _ in inputs[row]]
+            ids = pad_sequence(unpadded, True, -1, "left" if self.pad_left else "right").to(self._model.device)
+            sampler = _Sampler(self.sampling, {row: drafts[row] for row in rows}, inputs, on_token)
             self._model.generate(
                 input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long(), logits_processor=[sampler]
             )
-        return replies
 
 
 class _Sampler(LogitsProcessor):
-    """Samples and records each row's token, and leaves `generate` no other choice."""
+    """Samples and records each reply's token, and leaves `generate` no other choice."""
 
     def __init__(
-        self,
-        owner: LocalResponder,
-        rows: list[int],
-        draws: np.ndarray,
-        replies: list[list[int]],
-        on_token: OnToken | None,
+        self, sampling: Sampling, drafts: dict[int, Draft], inputs: Sequence[Blend], on_token: OnToken | None
     ) -> None:
-        self._owner, self._rows, self._replies, self._on_token = owner, rows, replies, on_token
-        self._draws = draws[rows]
-        self._step = 0
+        self._sampling, self._drafts, self._on_token = sampling, drafts, on_token
+        self._owners = torch.tensor([place for place, row in enumerate(drafts) for _ in inputs[row]])
+        self._shares = torch.tensor([[share] for row in drafts for _, share in inputs[row]])
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
-        sampling = self._owner.sampling
-        best = scores.float().topk(min(sampling.top_k, scores.shape[1]))
-        tokens = pick(
-            best.values.cpu().numpy(), best.indices.cpu().numpy(), self._draws[:, self._step], sampling.temperature
-        )
-        for row, token in zip(self._rows, tokens.tolist(), strict=True):
-            if len(self._replies[row]) == self._step and token not in self._owner.stops:
-                self._replies[row].append(token)
-                if self._on_token:
-                    self._on_token(row, self._replies[row])
-        self._step += 1
-        return torch.full_like(scores, -torch.inf).scatter(1, torch.tensor(tokens, device=scores.device)[:, None], 0)
+        owners, blended = self._owners.to(scores.device), scores.float()
+        if len(owners) > len(self._drafts):
+            weighted = blended * self._shares.to(scores.device)
+            blended = torch.zeros_like(blended[: len(self._drafts)]).index_add(0, owners, weighted)
+        logits, best = (part.cpu().numpy() for part in blended.topk(min(self._sampling.top_k, scores.shape[1])))
+        tokens = pick(logits, best, list(self._drafts.values()), self._sampling)
+        for (row, draft), token in zip(self._drafts.items(), tokens.tolist(), strict=True):
+            if draft.add(token) and self._on_token:
+                self._on_token(row)
+        chosen = torch.tensor(tokens, device=scores.device)[owners, None]
+        return torch.full_like(scores, -torch.inf).scatter(1, chosen, 0)

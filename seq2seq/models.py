@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +69,14 @@ def _load(spec: str, revision: str | None, merge: bool) -> LocalModel:
 
     untuned_format = "markers" if config.is_encoder_decoder else "chat" if tokenizer.chat_template else "transcript"
     return LocalModel(model.eval(), tokenizer, card.get("format", untuned_format), cached_commit(source, revision))
+
+
+def base_model(spec: str) -> str | None:
+    """The model that a tuned one was made from; None for any other."""
+    for file, keys in (("adapter_config.json", ["base_model_name_or_path"]), (CARD, ["settings", "model"])):
+        if (Path(spec) / file).is_file():
+            return str(reduce(getitem, keys, json.loads((Path(spec) / file).read_text(encoding="utf-8"))))
+    return None
 
 
 def _cached_first(from_pretrained: Callable[..., Any], source: str, **options: Any) -> Any:

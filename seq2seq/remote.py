@@ -39,6 +39,8 @@ class RemoteResponder:
         return completions
 
     def _complete(self, request: Request) -> Completion:
+        if request.blend:
+            raise ModelError("A remote model gives no logits to blend. Send it one prompt.")
         messages: Any = chat_messages(request.history, request.prompt, request.role)
         try:
             choice = self._client.chat.completions.create(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from seq2seq import ModelError
+from seq2seq import ModelError, is_remote
 from seq2seq.formats import History
 
 Precision = Literal["auto", "fp32", "int8", "bf16", "fp16"]
@@ -16,6 +16,7 @@ class Sampling:
     temperature: float = 0.7  # 0 is greedy
     top_k: int = 40
     max_new_tokens: int = 40
+    repeat_penalty: float = 0.0  # taken off the logit of a token that would repeat three in a row; local models only
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Request:
     prompt: str = ""
     role: str = "assistant"
     seed: int = 0  # a reply depends on this and on the fields above, never on what shares its batch
+    blend: tuple[str, float] | None = None  # a second prompt, and its share of the next-token logits
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def load(
 ) -> Responder:
     """`spec` is a Hub id, a folder, or `openai:MODEL@BASE_URL`."""
     sampling = sampling or Sampling()
-    if spec.startswith("openai:"):
+    if is_remote(spec):
         from seq2seq.remote import RemoteResponder
 
         return RemoteResponder(spec, sampling)

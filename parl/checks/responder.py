@@ -99,7 +99,12 @@ def check_responder(world: World, contexts: Sequence[Context], judge: ActJudge |
     counts = world.user.counts
     faults = {kind: counts[f"user/{kind}"] for kind in ("empty", "echo", "role_slip")}
     failed = pd.Series(np.arange(max(1, counts["user/attempts"])) < sum(faults.values()))
-    user = {"attempts": counts["user/attempts"], **faults, "faults": share(failed)._asdict()}
+    user = {
+        "attempts": counts["user/attempts"],
+        **faults,
+        "repeat": counts["user/repeat"],
+        "faults": share(failed)._asdict(),
+    }
     return {
         "contexts": len(contexts),
         "prompts": prompts,

@@ -1,6 +1,7 @@
 """Runs side by side, from the closing tables that they stored: paired by dialogue, and grouped across seeds."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -21,7 +22,7 @@ _SAME_GROUP = {*CHANGEABLE, "seed"} - {"total_timesteps", "max_minutes"}
 def compare_runs(folders: Sequence[Path]) -> dict[str, Any]:
     """Runs that differ only in their seed form a group. Intervals are over dialogues, with the seeds averaged."""
     opened = [Run.open(folder) for folder in folders]
-    tables = [_by_dialogue(run) for run in opened]
+    tables, timesteps = zip(*map(_closing_table, opened), strict=True)
     if len({(run.settings.reward, run.weights["reward_models"]) for run in opened}) > 1:
         raise UserError(
             "These runs use different rewards, whose numbers cannot be compared. Compare runs with one reward."
@@ -32,31 +33,36 @@ def compare_runs(folders: Sequence[Path]) -> dict[str, Any]:
 
     settings = [{k: v for k, v in asdict(run.settings).items() if k not in _SAME_GROUP} for run in opened]
     varied = [name for name in settings[0] if len({each[name] for each in settings}) > 1]
+    usual = {name: Counter(each[name] for each in settings).most_common(1)[0] for name in varied}
     members: dict[str, list[int]] = {}
     for number, each in enumerate(settings):
-        members.setdefault(" ".join(f"{name}={each[name]}" for name in varied) or "all", []).append(number)
+        # With many settings in play, each group is named by what sets it apart.
+        own = [name for name in varied if len(varied) == 1 or each[name] != usual[name][0]]
+        members.setdefault(" ".join(f"{name}={each[name]}" for name in own) or "base", []).append(number)
 
     policy, fixed = np.array([[table[key] for key in shared] for table in tables]).transpose(2, 0, 1)
     first = policy[next(iter(members.values()))].mean(0)
     groups = {
         label: {
+            "timesteps": round(np.mean([timesteps[row] for row in rows])),
             "reward": interval(policy[rows].mean(0)),
             "gain": interval((policy - fixed)[rows].mean(0)),
             "against_first": interval(policy[rows].mean(0) - first),
-            "gain_by_run": {str(folders[row]): float((policy - fixed)[row].mean()) for row in rows},
+            "gain_by_run": {str(folders[row]): interval((policy - fixed)[row]) for row in rows},
         }
         for label, rows in members.items()
     }
     return {"dialogues": len(shared), "groups": groups}
 
 
-def _by_dialogue(run: Run) -> dict[str, list[float]]:
+def _closing_table(run: Run) -> tuple[dict[str, list[float]], int]:
     path = run.folder / runs.RESULTS
     if not path.exists():
         raise UserError(
             f"{run.folder} has no closing table. Make one with: parl train --run-dir {run.folder} --eval-dialogues 64"
         )
     try:
-        return json.loads(read_text(path))["by_dialogue"]
+        results = json.loads(read_text(path))
+        return results["by_dialogue"], results["timesteps"]
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise runs.damaged(path, error) from error

@@ -1,12 +1,16 @@
 """From a corpus's own spelling to text as people write it."""
 
 import re
+from typing import Any
 
 _CHARACTERS = str.maketrans({"’": "'", "‘": "'", "′": "'", "“": '"', "”": '"', "。": ".", "、": ","})
-_DETOKENISE = [
+_DETOKENISE: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"(?i)(?<=\w) ?' ?(s|t|m|d|re|ve|ll|clock|am)\b", r"'\1"),
+        (
+            r"(?i)(?<=\w) ?' ?(s|t|m|d|re|ve|ll|clock|am)\b",
+            lambda m: "'" + (m[1].lower() if len(m[1]) > 1 and m[1].istitle() else m[1]),
+        ),
         (r"(?<=s) ' (?=\w)", "' "),
         (r"(?<=\d) \. (?=\d)", "."),
         (r"(?<=\d) , (?=\d{3}\b)", ","),

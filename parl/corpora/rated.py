@@ -26,6 +26,7 @@ class RatedTurn(NamedTuple):
     reply: str
     rating: float
     conversation: str
+    qualities: dict[str, float]
 
 
 @contextmanager
@@ -82,7 +83,7 @@ def read_esconv_strategies(folder: Path) -> list[tuple[str, str]]:
 
 
 def read_fed(path: Path) -> list[RatedTurn]:
-    """FED's rated turns with their mean Overall rating."""
+    """FED's rated turns with their mean Overall rating, and that of each quality."""
     path = path / "fed_data.json" if path.is_dir() else path
     with _as_published("FED", path):
         entries = [entry for entry in json.loads(read_text(path)) if "response" in entry]
@@ -91,8 +92,13 @@ def read_fed(path: Path) -> list[RatedTurn]:
         for entry, transcript in zip(entries, transcripts, strict=True):
             lines = [line.partition(": ") for line in entry["context"].split("\n")]
             history = [message("user" if who == "User" else "assistant", text) for who, _, text in lines]
-            ratings = [rating for rating in entry["annotations"]["Overall"] if not isinstance(rating, str)]
+            ratings = {
+                name.lower().replace(" ", "_"): fmean(numbers)
+                for name, given in entry["annotations"].items()
+                if (numbers := [rating for rating in given if not isinstance(rating, str)])
+            }
             # FED names no conversations, but a turn's transcript is the start of its conversation's longest one.
             conversation = max((other for other in transcripts if other.startswith(transcript)), key=len)
-            turns.append(RatedTurn(history, entry["response"].partition(": ")[2], fmean(ratings), conversation))
+            reply = entry["response"].partition(": ")[2]
+            turns.append(RatedTurn(history, reply, ratings["overall"], conversation, ratings))
         return turns

@@ -25,7 +25,7 @@ from parl.seeds import derive
 class Siblings(NamedTuple):
     """Every prompt tried at one state; the first is the action's."""
 
-    prompts: np.ndarray
+    actions: np.ndarray
     rewards: np.ndarray
     next_observations: np.ndarray | None
 
@@ -77,8 +77,8 @@ class DialogueVecEnv(VecEnv):
     def advance(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         """A step that leaves finished dialogues in place."""
         agent, before = self.world.agent, self.episodes
-        tried = list(map(self._with_siblings, before, agent.space.indices(actions)))
-        self.latest = self.world.play(before, [[agent.space.names[i] for i in row] for row in tried], self.lookahead)
+        tried = list(map(self._with_siblings, before, actions, agent.space.indices(actions)))
+        self.latest = self.world.play(before, list(map(agent.space.choices, tried)), self.lookahead)
         self.episodes = [group[0].after(episode) for group, episode in zip(self.latest, before, strict=True)]
 
         following: Any = [None] * self.num_envs
@@ -105,10 +105,10 @@ class DialogueVecEnv(VecEnv):
         self._started += 1
         return self.world.start(opener, derive(self._seed, "episode", self._started))
 
-    def _with_siblings(self, episode: Episode, chosen: int) -> np.ndarray:
+    def _with_siblings(self, episode: Episode, action: np.ndarray, chosen: int) -> np.ndarray:
         rng = np.random.default_rng(derive(episode.seed, len(episode.history), "siblings"))
-        others = np.delete(np.arange(len(self.world.agent.space.names)), chosen)
-        return np.append(chosen, rng.permutation(others)[: self.branches - 1])
+        others = np.delete(self.world.agent.space.points, chosen, 0)
+        return np.vstack([action, rng.permutation(others)[: self.branches - 1]])
 
     def close(self) -> None:
         self.episodes = []

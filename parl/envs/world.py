@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from parl.agent import Agent, load_model
+from parl.agent import Agent, load_speaker
 from parl.envs.users import SimulatedUser, User
 from parl.errors import UserError
 from parl.history import History, message
+from parl.prompts.spaces import Choice
 from parl.rewards import RewardFunction
 from parl.runs import Run
 from parl.seeds import derive
-from parl.speech import Speaker, is_farewell
+from parl.speech import is_farewell
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,7 @@ class World:
     @classmethod
     def from_run(cls, run: Run, device: str = "auto", trained: bool = True) -> "World":
         agent, settings = Agent.from_run(run, device, trained), run.settings
-        speaker = agent.speaker
-        if (user := settings.user) not in (None, settings.responder):
-            speaker = Speaker(lambda: load_model(run.model_spec(str(user)), settings, device, **run.models["user"]))
+        speaker = agent.speaker if settings.user in (None, settings.responder) else load_speaker(run, "user", device)
         return cls(agent, SimulatedUser(speaker), agent.reward, settings.utterances)
 
     def start(self, opener: str, seed: int) -> Episode:
@@ -63,17 +62,17 @@ class World:
         return len(episode.history) >= self.utterances or last["role"] != "user" or is_farewell(last["content"])
 
     def play(
-        self, episodes: Sequence[Episode], prompts: Sequence[Sequence[str]], answer_all: bool = False
+        self, episodes: Sequence[Episode], prompts: Sequence[Sequence[Choice]], answer_all: bool = False
     ) -> list[list[Branch]]:
         """Try each episode's prompts. The dialogue goes on from the first, so by default only that gets an answer.
 
         Siblings share their random numbers, so they differ by the prompt and as little as possible by chance.
         """
-        rows = [(episode, name) for episode, names in zip(episodes, prompts, strict=True) for name in names]
-        histories, names = [episode.history for episode, _ in rows], [name for _, name in rows]
+        rows = [(episode, choice) for episode, tried in zip(episodes, prompts, strict=True) for choice in tried]
+        histories, choices = [episode.history for episode, _ in rows], [choice for _, choice in rows]
         seeds = [episode.turn_seed for episode, _ in rows]
-        replies = self.agent.speak(histories, names, seeds)
-        branches = list(map(Branch, names, replies))
+        replies = self.agent.speak(histories, choices, seeds)
+        branches = list(map(Branch, (choice.prompt for choice in choices), replies))
         starts = np.cumsum([0, *map(len, prompts)]).tolist()
 
         if answer_all or self.reward.needs_user_turn:

@@ -14,7 +14,7 @@ from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
 from parl.envs.dialogue import DialogueVecEnv
-from parl.prompts.spaces import ActionSpace
+from parl.prompts.spaces import ActionSpace, SoftSpace
 from parl.sac.buffers import SiblingBuffer
 from parl.sac.learner import PromptSAC
 from parl.settings import Settings
@@ -22,10 +22,14 @@ from parl.settings import Settings
 # Each stored state is replayed hundreds of times, and without these the critic learns its noise.
 CRITIC_WEIGHT_DECAY = 3.0
 CRITIC_INPUT_NOISE = 0.6
+PREFERENCE_TEMPERATURE = 0.05  # in units of the prompts' spread
 
 
 class PromptCritic(nn.Module):
-    """Values every prompt at once. A prompt's whole cell has one outcome, so one reply trains all of it."""
+    """Values every prompt at once. A prompt's whole cell has one outcome, so one reply trains all of it.
+
+    In the `soft` space each prompt has a second output, for what is gained or lost by blending it.
+    """
 
     def __init__(self, observation_size: int, space: ActionSpace, hidden: list[int], count: int) -> None:
         super().__init__()
@@ -33,7 +37,8 @@ class PromptCritic(nn.Module):
         def networks(outputs: int) -> nn.ModuleList:
             return nn.ModuleList(nn.Sequential(*create_mlp(observation_size, outputs, hidden)) for _ in range(count))
 
-        self.values, self.advantages = networks(1), networks(len(space.names))
+        self._space, self._blends = space, isinstance(space, SoftSpace)
+        self.values, self.advantages = networks(1), networks(len(space.names) * (1 + self._blends))
         self._points, self._bounds = torch.tensor(space.points), torch.tensor(space.box.high)
         self._softness = torch.cdist(self._points, self._points).square().mean() / 4
 
@@ -44,11 +49,25 @@ class PromptCritic(nn.Module):
     def value(self, observations: torch.Tensor) -> torch.Tensor:
         return torch.stack([network(observations) for network in self.values])
 
-    def at(self, by_prompt: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
-        """The value of the nearest prompt. That has no slope, so the actor is given that of a blend by distance."""
-        distances = ((actions * self._bounds)[..., None, :] - self._points).square().sum(-1)
-        blend = (by_prompt * (-distances / self._softness).softmax(-1)).sum(-1)
-        return by_prompt.gather(-1, distances.argmin(-1, keepdim=True))[..., 0] + blend - blend.detach()
+    def terms(self, actions: torch.Tensor) -> torch.Tensor:
+        """What `advantage`'s outputs are weighted by."""
+        shares = self._space.shares(actions)
+        return torch.cat([shares, shares * (1 - shares)], -1) if self._blends else shares
+
+    def at(self, by_prompt: torch.Tensor, squashed: torch.Tensor) -> torch.Tensor:
+        """The advantage of actions as the actor gives them, from -1 to 1."""
+        return (by_prompt * self.terms(squashed * self._bounds)).sum(-1)
+
+    def pull(self, by_prompt: torch.Tensor, squashed: torch.Tensor) -> torch.Tensor:
+        """A loss that draws actions towards the best prompts, however far away: the advantage has no slope there.
+
+        It is the cross-entropy between the critic's preferences and the action's nearness to each prompt.
+        """
+        distances = ((squashed * self._bounds)[..., None, :] - self._points).square().sum(-1)
+        advantages = by_prompt[..., : len(self._points)]
+        spread = advantages.std(-1).mean() + 1e-6
+        preferences = (advantages / (PREFERENCE_TEMPERATURE * spread)).softmax(-1)
+        return -spread * (preferences * (-distances / self._softness).log_softmax(-1)).sum(-1)
 
     def set_training_mode(self, mode: bool) -> None:
         self.train(mode)
@@ -86,16 +105,18 @@ class BranchingSAC(PromptSAC):
         """SB3's update, with the critic's loss taken over whole groups."""
         self._update_learning_rate()
         for _ in range(gradient_steps):
-            observations, prompts, rewards, following = self.replay_buffer.sample(batch_size)
+            observations, tried, rewards, following = self.replay_buffer.sample(batch_size)
             actions, log_prob = self.actor.action_log_prob(observations)
             alpha = self._entropy_coefficient(log_prob)
 
-            critic_loss = self._critic_loss(observations, prompts, rewards + self._future(following, alpha))
+            critic_loss = self._critic_loss(observations, tried, rewards + self._future(following, alpha))
             _descend(self.critic.optimizer, critic_loss)
 
             with torch.no_grad():
                 by_prompt = self.critic.advantage(observations).mean(0)  # V does not depend on the action
-            actor_loss = (alpha * log_prob - self.critic.at(by_prompt, actions)).mean()
+            actor_loss = (
+                alpha * log_prob - self.critic.at(by_prompt, actions) + self.critic.pull(by_prompt, actions)
+            ).mean()
             _descend(self.actor.optimizer, actor_loss)
             if self.gamma:
                 polyak_update(self.critic.parameters(), self.critic_target.parameters(), self.tau)
@@ -119,12 +140,12 @@ class BranchingSAC(PromptSAC):
             return 0.0
         states, critic = following.flatten(0, 1), self.critic_target
         actions, log_prob = self.actor.action_log_prob(states)
-        by_prompt = (critic.value(states) + critic.advantage(states)).min(0).values
-        return self.gamma * (critic.at(by_prompt, actions) - alpha * log_prob).view(following.shape[:2])
+        values = (critic.value(states)[..., 0] + critic.at(critic.advantage(states), actions)).min(0).values
+        return self.gamma * (values - alpha * log_prob).view(following.shape[:2])
 
-    def _critic_loss(self, observations: torch.Tensor, prompts: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    def _critic_loss(self, observations: torch.Tensor, tried: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         advantages = self.critic.advantage(observations + CRITIC_INPUT_NOISE * torch.randn_like(observations))
-        errors = advantages.gather(2, prompts.expand(len(advantages), -1, -1)) - targets
+        errors = (advantages[:, :, None] * self.critic.terms(tried)).sum(-1) - targets
         # Centring the errors, not only the targets, keeps A unbiased whichever siblings were drawn.
         shared = errors.mean(2, keepdim=True)
         loss = (errors - shared).square().mean()

@@ -18,19 +18,19 @@ class SiblingBuffer(BaseBuffer):
     ) -> None:
         super().__init__(*args, **options)
         self.observations = np.zeros((self.buffer_size, *self.obs_shape), np.float32)
-        self.prompts = np.zeros((self.buffer_size, branches), np.int64)
+        self.actions = np.zeros((self.buffer_size, branches, self.action_dim), np.float32)
         self.rewards = np.zeros((self.buffer_size, branches), np.float32)
         self.next_observations = np.zeros((self.buffer_size, branches if lookahead else 0, *self.obs_shape), np.float32)
 
     def add(self, observation: np.ndarray, siblings: Siblings) -> None:
-        self.observations[self.pos], self.prompts[self.pos], self.rewards[self.pos] = observation, *siblings[:2]
+        self.observations[self.pos], self.actions[self.pos], self.rewards[self.pos] = observation, *siblings[:2]
         if siblings.next_observations is not None:
             self.next_observations[self.pos] = siblings.next_observations
         self.pos = (self.pos + 1) % self.buffer_size
         self.full |= self.pos == 0
 
     def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
-        arrays = self.observations, self.prompts, self.rewards, self.next_observations
+        arrays = self.observations, self.actions, self.rewards, self.next_observations
         return tuple(torch.from_numpy(array[batch_inds]) for array in arrays)
 
 

@@ -13,7 +13,7 @@ from parl.errors import UserError
 from parl.history import History, alternating
 from parl.observation import Observer
 from parl.prompts.sets import load_prompts
-from parl.prompts.spaces import build_space
+from parl.prompts.spaces import build_space, reachable_prompts
 from parl.rewards import HistoryReward, load_scorer
 from parl.runs import Run
 from parl.settings import CHANGEABLE, Settings, flag
@@ -40,6 +40,10 @@ def _describe(corpora: list[Corpus]) -> list[dict[str, str]]:
     return [{"name": c.name, "source": c.source, "fingerprint": c.fingerprint} for c in corpora]
 
 
+def _prompts(settings: Settings) -> dict[str, str]:
+    return reachable_prompts(settings.action_space, load_prompts(settings.prompts))
+
+
 def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
     """Everything is loaded before anything is written, so a mistake leaves no half-made run."""
     if Run.has_weights(folder):
@@ -47,14 +51,14 @@ def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
     for part in (runs.REWARD_MODELS, runs.RESPONDER):
         if (folder / part).exists() and not Run.exists(folder):
             raise UserError(f"A run in {folder} would overwrite {folder / part}. Use a --run-dir of its own.")
-    prompts = load_prompts(settings.prompts)
+    prompts = _prompts(settings)
     corpora = [load_corpus(data) for data in settings.data or (None,)]
     settings = replace(settings, data=tuple(corpus.source for corpus in corpora))
 
     def speaker(spec: str) -> Speaker:
         source = str(paths.SHIPPED_RESPONDER) if spec == "default" else spec
         model = load_model(source, settings, settings.device, precision=settings.precision)
-        return Speaker(lambda: model)
+        return Speaker(lambda: model, settings.drops_repeats(spec))
 
     speakers = {"responder": speaker(settings.responder)}
     speakers["user"] = (
@@ -102,7 +106,7 @@ def _resume(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
         f"the weights of {flag(name)} have changed" for name in run.weights if current.get(name) != run.weights[name]
     ]
     file_is_gone = settings.prompts == run.settings.prompts and not Path(settings.prompts).is_file()
-    if not file_is_gone and load_prompts(settings.prompts) != run.prompts:
+    if not file_is_gone and _prompts(settings) != run.prompts:
         differences.append(f"--prompts {settings.prompts} differs from the run's prompts")
     corpora = [] if differences else [load_corpus(data) for data in settings.data or run.settings.data]
     if corpora and [corpus.fingerprint for corpus in corpora] != [corpus["fingerprint"] for corpus in run.data]:

@@ -45,8 +45,8 @@ class RidgeLearner:
         exploring = rng.random((env.num_envs, 1)) < chance
         actions = np.where(exploring, rng.choice(space.points, env.num_envs), self._policy(observations))
         _, rewards, _, infos = env.step(actions)
-        for observation, prompt, reward, info in zip(observations, space.indices(actions), rewards, infos, strict=True):
-            siblings = info.get("siblings") or Siblings(prompt, reward, None)
+        for observation, action, reward, info in zip(observations, actions, rewards, infos, strict=True):
+            siblings = info.get("siblings") or Siblings(action, reward, None)
             self._buffer.add(observation, siblings._replace(next_observations=None))
         self.num_timesteps += env.num_envs * env.branches
         self._policy = self._fit()
@@ -67,6 +67,7 @@ class RidgeLearner:
 
     def _fit(self) -> Policy:
         buffer, space = self._buffer, self.dialogues.world.agent.space
-        stored = (array[: buffer.size()] for array in (buffer.observations, buffer.prompts, buffer.rewards))
-        observations, prompts, rewards = stored
+        stored = (array[: buffer.size()] for array in (buffer.observations, buffer.actions, buffer.rewards))
+        observations, actions, rewards = stored
+        prompts = space.indices(actions.reshape(-1, buffer.action_dim)).reshape(rewards.shape)
         return Policy(fit_ridge(observations, prompts, rewards, len(space.names)), space)

@@ -45,7 +45,7 @@ from parl.settings import Settings
 
 log = logging.getLogger(__name__)
 
-SLOW_SAVE_SECONDS = 1
+SLOW_SAVE_SECONDS, FORECAST_AFTER_SECONDS = 1, 20
 
 
 def train(folder: Path, settings: Settings) -> dict[str, Any] | None:
@@ -126,6 +126,7 @@ class Trainer:
         began, limit = time.monotonic(), 60 * (settings.max_minutes or np.inf)
         saved_at, next_save_allowed = learner.num_timesteps, began
         done = first = learner.num_timesteps / settings.total_timesteps
+        started_at, forecast = learner.num_timesteps, not settings.IO
         while done < 1:
             started = time.monotonic()
             learner.step()
@@ -136,6 +137,9 @@ class Trainer:
                 saved_at, took = learner.num_timesteps, time.monotonic() - now
                 # A large replay buffer at a short interval would otherwise spend the run on saving.
                 next_save_allowed = now + 20 * took * (took > SLOW_SAVE_SECONDS)
+            if forecast and now - began > FORECAST_AFTER_SECONDS:
+                forecast = False
+                _forecast(settings, learner.num_timesteps, (learner.num_timesteps - started_at) / (now - began))
             done = min(
                 1, max(learner.num_timesteps / settings.total_timesteps, first + (1 - first) * (now - began) / limit)
             )
@@ -162,7 +166,7 @@ class Trainer:
         """The checkpoint holds the latest state; policy.safetensors holds the best policy so far."""
         policy, score = self.learner.export(), -np.inf
         if self.validation is not None and self.learner.num_timesteps > self.settings.learning_starts:
-            score = self.validation.chosen(self.world.agent.space.indices(policy(self.validation.observations))).mean()
+            score = self.validation.score(policy, self.world.agent.space)
             if writer:
                 writer.add_scalar("validation/reward", score, self.learner.num_timesteps)
         # The table scores single turns, so it cannot judge a policy that gives up reward now for more later.
@@ -221,6 +225,19 @@ class Trainer:
         for name, value in (figures | self.learner.figures()).items():
             writer.add_scalar(name, value, self.learner.num_timesteps)
         return float(figures["reward/total"])
+
+
+def _forecast(settings: Settings, timesteps: int, per_second: float) -> None:
+    minutes = max(0, settings.total_timesteps - timesteps) / per_second / 60
+    note = f"At {per_second:.1f} replies a second, timestep {settings.total_timesteps:,} is about "
+    note += f"{minutes:.0f} minutes away." if minutes < 120 else f"{minutes / 60:.0f} hours away."
+    if settings.max_minutes and settings.max_minutes < minutes:
+        note += (
+            f" --max-minutes stops this run near timestep {timesteps + per_second * 60 * settings.max_minutes:,.0f}."
+        )
+    elif minutes >= 120:
+        note += " --max-minutes caps that" + (", and --envs 64 in a new run is faster." if settings.envs < 8 else ".")
+    log.info(note)
 
 
 @contextmanager

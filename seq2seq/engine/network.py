@@ -105,6 +105,8 @@ def int8_linear(weight: torch.Tensor) -> _Int8Linear | _Avx2Linear:
 class Work:
     steps: list[tuple[int, int, int]] = field(default_factory=list)  # token, lane, position; parents before children
     sampled: list[int] = field(default_factory=list)  # the steps whose logits are wanted
+    shares: list[float] = field(default_factory=list)  # for each of those, its share in a reply's logits
+    starts: list[int] = field(default_factory=list)  # for each reply, its first place in `sampled`
 
 
 class _Layer:
@@ -141,8 +143,10 @@ class Network:
         self._keys_values = np.zeros((len(self._layers), self.slots, 2 * heads * size), stored)
 
     def best_tokens(self, work: Work, paths: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The `count` highest logits after each sampled step, in falling order, and their tokens."""
+        """The `count` highest logits for each reply, in falling order, and their tokens."""
         states = self._final_states(work, paths)
+        if len(work.starts) < len(states):  # the output layer is linear, so this blends the logits
+            states = np.add.reduceat(states * np.array(work.shares, np.float32)[:, None], work.starts)
         found = [
             kernels.top_k(*self._logits(chunk), len(chunk), min(count, len(self._embeddings)))
             for chunk in np.array_split(states, -(-len(states) // HEAD_ROWS))

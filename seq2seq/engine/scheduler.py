@@ -3,103 +3,116 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from seq2seq.engine.cache import ROOT, PrefixCache
 from seq2seq.engine.network import Network, Work
-from seq2seq.formats import Encoded
+from seq2seq.formats import Blend
 from seq2seq.responder import Sampling
-from seq2seq.sampling import pick
+from seq2seq.sampling import Draft, pick
 
 MAX_LIVE_REPLIES = 256
 
 
 @dataclass
+class _Lane:
+    """One input, and the reply so far."""
+
+    row: int  # in the table of paths
+    context_length: int
+    share: float
+    length: int
+
+
+@dataclass
 class _Job:
     index: int
-    context_length: int
-    lane: int  # its row in the table of paths
-    length: int = 0
-    reply: list[int] = field(default_factory=list)
+    draft: Draft
+    lanes: list[_Lane]
 
 
 class Engine:
-    def __init__(self, network: Network, sampling: Sampling, stops: set[int]) -> None:
-        self.network, self.sampling, self._stops = network, sampling, stops
+    def __init__(self, network: Network, sampling: Sampling) -> None:
+        self.network, self.sampling = network, sampling
         self.cache = PrefixCache(network.slots)
         self.tokens_computed = self.tokens_sampled = 0
         self._paths = np.zeros((MAX_LIVE_REPLIES, network.longest), np.int32)
         self._lock = threading.Lock()
 
     def generate(
-        self, inputs: Sequence[Encoded], draws: np.ndarray, on_token: Callable[[int, list[int]], None] | None = None
-    ) -> list[list[int]]:
+        self, inputs: Sequence[Blend], drafts: Sequence[Draft], on_token: Callable[[int], None] | None = None
+    ) -> None:
+        """Finish each draft."""
         with self._lock:
             try:
-                return self._generate(inputs, draws, on_token)
+                self._generate(inputs, drafts, on_token)
             except BaseException:
                 self.cache.clear()  # it may name slots that were never computed
                 raise
 
     def _generate(
-        self, inputs: Sequence[Encoded], draws: np.ndarray, on_token: Callable[[int, list[int]], None] | None
-    ) -> list[list[int]]:
-        for context in {encoded.context for encoded in inputs}:
+        self, inputs: Sequence[Blend], drafts: Sequence[Draft], on_token: Callable[[int], None] | None
+    ) -> None:
+        for context in {encoded.context for blend in inputs for encoded, _ in blend}:
             self.cache.keep(self.cache.match(context))  # or early requests would evict what later ones need
-        replies: list[list[int]] = [[] for _ in inputs]
-        waiting, live = deque(enumerate(inputs)), list[_Job]()
-        lanes = list(range(MAX_LIVE_REPLIES))
+        waiting, live = deque(zip(range(len(inputs)), inputs, drafts, strict=True)), list[_Job]()
+        free_rows = list(range(MAX_LIVE_REPLIES))
         work = Work()
         while waiting or live:
-            while waiting and lanes and (job := self._admit(*waiting[0], lanes[-1], live, work)):
+            while waiting and (job := self._admit(*waiting[0], free_rows, live, work)):
                 waiting.popleft()
-                lanes.pop()
                 live.append(job)
-                replies[job.index] = job.reply
-            best = self.network.best_tokens(work, self._paths, self.sampling.top_k if self.sampling.temperature else 1)
-            tokens = pick(
-                *best, draws[[j.index for j in live], [len(j.reply) for j in live]], self.sampling.temperature
-            )
+            logits, best = self.network.best_tokens(work, self._paths, self.sampling.top_k)
+            tokens = pick(logits, best, [job.draft for job in live], self.sampling)
             self.tokens_computed += len(work.steps)
             self.tokens_sampled += len(live)
 
             work, stepped, live = Work(), live, []
             for job, token in zip(stepped, tokens.tolist(), strict=True):
-                if token not in self._stops:
-                    job.reply.append(token)
-                    if on_token:
-                        on_token(job.index, job.reply)
-                if token in self._stops or len(job.reply) == self.sampling.max_new_tokens:
-                    self.cache.keep(self._paths[job.lane, : job.context_length])
-                    lanes.append(job.lane)
+                if job.draft.add(token) and on_token:
+                    on_token(job.index)
+                if job.draft.finished:
+                    for lane in job.lanes:
+                        self.cache.keep(self._paths[lane.row, : lane.context_length])
+                        free_rows.append(lane.row)
                 else:
-                    self._extend(job, [token], work)
+                    self._extend(job, [[token]] * len(job.lanes), work)
                     live.append(job)
-        return replies
 
-    def _admit(self, index: int, encoded: Encoded, lane: int, live: list[_Job], work: Work) -> _Job | None:
+    def _admit(
+        self, index: int, blend: Blend, draft: Draft, free_rows: list[int], live: list[_Job], work: Work
+    ) -> _Job | None:
         """Start a reply, unless the cache cannot hold it at its longest beside the live ones."""
-        ids = encoded.ids
-        known = self.cache.match(ids[:-1])  # the last token is always computed, for its logits
-        needed = (
-            len(ids) - len(known) + self.sampling.max_new_tokens * (len(live) + 1) - sum(len(j.reply) for j in live)
+        if len(free_rows) < len(blend):
+            return None
+        known = [self.cache.match(encoded.ids[:-1]) for encoded, _ in blend]  # the last is computed, for its logits
+        new = [encoded.ids[len(path) :] for (encoded, _), path in zip(blend, known, strict=True)]
+        longest = self.sampling.max_new_tokens
+        needed = sum(len(ids) + longest for ids in new) + sum(
+            (longest - len(j.draft.tokens)) * len(j.lanes) for j in live
         )
         if self.cache.free < needed:
-            in_use: list[Sequence[int] | np.ndarray] = [known, *(self._paths[job.lane, : job.length] for job in live)]
+            in_use: list[Sequence[int] | np.ndarray] = [*known]
+            in_use += [self._paths[lane.row, : lane.length] for job in live for lane in job.lanes]
             self.cache.evict(needed - self.cache.free + self.cache.slots // 32, in_use)
             if self.cache.free < needed:
                 return None
-        job = _Job(index, len(encoded.context), lane, len(known))
-        self._paths[lane, : len(known)] = known
-        self._extend(job, ids[len(known) :], work)
+        job = _Job(index, draft, [])
+        for (encoded, share), path in zip(blend, known, strict=True):
+            job.lanes.append(lane := _Lane(free_rows.pop(), len(encoded.context), share, len(path)))
+            self._paths[lane.row, : len(path)] = path
+        self._extend(job, new, work)
         return job
 
-    def _extend(self, job: _Job, tokens: Sequence[int], work: Work) -> None:
-        slot = int(self._paths[job.lane, job.length - 1]) if job.length else ROOT
-        for token in tokens:
-            slot = self._paths[job.lane, job.length] = self.cache.child(slot, token)
-            work.steps.append((token, job.lane, job.length))
-            job.length += 1
-        work.sampled.append(len(work.steps) - 1)
+    def _extend(self, job: _Job, tokens_by_lane: Sequence[Sequence[int]], work: Work) -> None:
+        work.starts.append(len(work.sampled))
+        for lane, tokens in zip(job.lanes, tokens_by_lane, strict=True):
+            slot = int(self._paths[lane.row, lane.length - 1]) if lane.length else ROOT
+            for token in tokens:
+                slot = self._paths[lane.row, lane.length] = self.cache.child(slot, token)
+                work.steps.append((token, lane.row, lane.length))
+                lane.length += 1
+            work.sampled.append(len(work.steps) - 1)
+            work.shares.append(lane.share)

@@ -34,8 +34,9 @@ def trained(folder, corpus, score, **options):
             "learning_starts": 500,
         },
         {"total_timesteps": 1200, "learner": "ridge"},
+        {"total_timesteps": 2400, "action_space": "soft"},
     ],
-    ids=["branching", "autotune", "stock", "ridge"],
+    ids=["branching", "autotune", "stock", "ridge", "soft"],
 )
 def test_it_learns_a_choice_that_depends_on_the_context(scripted, corpus, tmp_path, options):
     def score(history, reply):

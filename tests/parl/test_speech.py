@@ -32,6 +32,17 @@ def test_a_faulty_user_turn_is_sampled_again_and_counted():
     assert speaker.counts == {"user/attempts": 6, "user/empty": 1, "user/echo": 1, "user/role_slip": 3}
 
 
+def test_a_question_that_was_already_asked_is_left_out():
+    history = [user("My dog is ill."), assistant("How long have you had him?"), user("Six years.")]
+    written = iter(["Poor thing. How long have you had her?", "How long have you had him?", "What does the vet say?"])
+    model = ScriptedResponder(lambda _: next(written))
+    speaker = Speaker(lambda: model, drop_repeats=True)
+    assert speaker.say([Request(history)] * 2) == ["Poor thing.", "What does the vet say?"]
+    model.script = lambda _: "How long have you had him?"
+    assert speaker.say([Request(history)]) == ["How long have you had him?"]  # better than silence
+    assert speaker.counts["assistant/repeat"] == 5
+
+
 def test_a_cut_off_reply_ends_at_its_last_whole_sentence():
     model = ScriptedResponder(lambda _: Completion("Oh no. It cost 3.50 and", cut_off=True))
     assert Speaker(lambda: model).say([Request([user("Hi.")])]) == ["Oh no."]

@@ -128,7 +128,7 @@ def test_a_newer_format_and_a_second_trainer_are_refused(run, capsys):
         ("--responder openai:nothing", "openai:MODEL@BASE_URL"),
         ("--reward best", "no reward 'best'"),
         ("--prompts missing.yaml", "Cannot read missing.yaml"),
-        ("--action-space paper", "--prompts paper"),
+        ("--action-space soft --responder openai:m@http://127.0.0.1:1/v1", "blends logits"),
         ("--gamma 2", "--gamma must be from 0"),
         ("--learner ridge --gamma 0.5", "cannot look ahead"),
         ("--tau nan", "--tau must be"),
@@ -248,6 +248,34 @@ def test_evaluate_policy_plays_whole_dialogues_and_caches_the_baselines(run, cor
     assert first == second and first["dialogues"] == 5
     assert first["gain"]["low"] <= first["gain"]["mean"] <= first["gain"]["high"]
     assert second_replies == 5 * 2 < first_replies / 4
+
+
+def test_the_policy_report_has_every_plot_and_needs_no_other_file(run, corpus, tmp_path):
+    page = tmp_path / "report.html"
+    evaluate.main(["policy", "--run-dir", str(run), "--dialogues", "5", "--report", str(page)])
+    html = page.read_text(encoding="utf-8")
+    for caption in ("Learning curve", "s gain", "Prompt use by", "The action space", "Sample dialogues", "test day"):
+        assert caption in html
+    assert html.count("src=") == html.count('src="data:') == 4 and "href=" not in html
+
+
+def test_generated_columns_resume_where_they_stopped(run, scripted, tmp_path, capsys, monkeypatch):
+    def script(request):
+        if len(scripted.requests) > 30:
+            raise ModelError("gone")
+        return scripted.plain(request)
+
+    monkeypatch.setattr("parl.checks.generating.BATCH", 10)
+    scripted.requests, scripted.script = [], script
+    flags = ["responses", "--run-dir", str(run), "--data", "sample", "--metrics", "length", "--json"]
+    assert "gone" in refusal(capsys, evaluate.main, *flags)
+    scripted.requests, scripted.script = [], scripted.plain
+    evaluate.main(flags)
+    result = json.loads(capsys.readouterr().out)
+    assert len(scripted.requests) == result["rows"] == 24  # the column with no prompt was done
+    assert result["systems"]["unprompted"]["length"] == 5
+    evaluate.main(["responses", str(run / "replies.csv"), "--metrics", "length", "--json"])
+    assert json.loads(capsys.readouterr().out)["systems"] == result["systems"]
 
 
 def test_compare_pairs_dialogues_and_groups_seeds(flags, tmp_path, capsys):

@@ -30,6 +30,16 @@ def test_default_prefers_a_fitting_reply(bad):
     assert 0 <= worse < good / 2 <= 0.5
 
 
+def test_default_remembers_the_news_and_what_was_said():
+    def score(utterances, reply):
+        return parl.load_reward()([utterances], [reply]).total[0]
+
+    news, sorry = "My mother died last night and I am devastated.", "I'm so sorry to hear that. Were you close?"
+    assert score([news, "Was it sudden?", "Yes, it was."], "That's awesome, congratulations! Were you close?") < 0.1
+    again = score([news, "Oh no, I'm so sorry to hear that.", "She was only sixty."], sorry)
+    assert again < score([news, "How old was she?", "She was only sixty."], sorry) - 0.2
+
+
 @pytest.mark.parametrize("name", RANGES)
 def test_a_blank_reply_scores_lowest(name):
     total = parl.load_reward(name)([HISTORY] * 4, ["", " \n", "...", GOOD], ["Thank you."] * 4).total

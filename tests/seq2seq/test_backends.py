@@ -1,6 +1,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 from seq2seq import ModelError
 from seq2seq.devices import pick_device
 from seq2seq.responder import Request, Sampling, load
-from seq2seq.sampling import pick
+from seq2seq.sampling import Draft, pick
 from tests.helpers import user
 
 
@@ -57,9 +58,20 @@ def test_a_failing_remote_model_is_named_and_its_key_is_not(server, monkeypatch)
 
 
 def test_sampling_follows_the_softmax():
-    draws = (np.arange(1000) + 0.5) / 1000
+    drafts = [SimpleNamespace(draw=draw) for draw in (np.arange(1000) + 0.5) / 1000]
     logits, tokens = np.tile(np.log([0.6, 0.3, 0.1]) * 0.5, (1000, 1)), np.tile([7, 8, 9], (1000, 1))
-    assert np.bincount(pick(logits, tokens, draws, 0.5))[7:].tolist() == [600, 300, 100]
+    assert np.bincount(pick(logits, tokens, drafts, Sampling(0.5)))[7:].tolist() == [600, 300, 100]
+
+
+@pytest.mark.parametrize(("penalty", "expected"), [(0, [3, 3]), (0.5, [3, 3]), (2, [4, 4])])
+def test_a_token_that_would_repeat_three_in_a_row_is_marked_down(penalty, expected):
+    sampling = Sampling(temperature=0, repeat_penalty=penalty)
+    from_context, from_itself = Draft([1, 2, 3], 0, sampling, {0}), Draft([], 0, sampling, {0})
+    for draft, tokens in ((from_context, [1, 2]), (from_itself, [1, 2, 3, 1, 2])):
+        assert all(map(draft.add, tokens))
+    assert (
+        pick(np.array([[1, 0]] * 2), np.array([[3, 4]] * 2), [from_context, from_itself], sampling).tolist() == expected
+    )
 
 
 def test_streamed_text_ends_as_the_whole_reply(tiny_models):

@@ -6,7 +6,7 @@ import torch
 
 from parl import paths
 from seq2seq.causal import CausalResponder
-from seq2seq.engine import network, scheduler
+from seq2seq.engine import avx2, kernels, network, scheduler
 from seq2seq.engine.cache import ROOT, PrefixCache
 from seq2seq.models import load_model
 from seq2seq.responder import Request, Sampling, load
@@ -72,6 +72,28 @@ def test_a_sampled_reply_depends_on_its_seed_and_not_on_its_batch(name, tiny_mod
     together = tokens(responder)
     assert together == [tokens(responder, [request])[0] for request in REQUESTS]
     assert tokens(responder, [Request(SHORT, seed=99)])[0] != together[0]
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt2"])
+def test_a_blend_takes_the_best_token_of_the_blended_logits(name, tiny_models):
+    local, expected = load_model(tiny_models[name]), []
+    inputs = [local.make_format().encode(SHORT, prompt, "assistant").ids for prompt in ("Ask.", "Comfort me now.")]
+    for _ in range(10):
+        one, other = (local.model(torch.tensor([[*ids, *expected]])).logits[0, -1] for ids in inputs)
+        expected.append(int((0.6 * one + 0.4 * other).argmax()))
+    requests = [Request(SHORT, "Ask.", blend=blend) for blend in (None, ("Comfort me now.", 0.4), ("Other.", 0.0))]
+    plain, blended, hardly = tokens(CausalResponder(local, GREEDY, CPU, "fp32"), requests)
+    assert blended == tuple(expected) != plain == hardly
+
+
+@needs_int8
+def test_the_avx2_kernel_is_exact_even_where_inputs_and_weights_line_up():
+    rng = np.random.default_rng(0)
+    weights = np.vstack([rng.normal(size=(62, 128)), np.ones(128), np.eye(128)[0]]).astype(np.float32)
+    codes, scales = kernels.quantise(weights.copy(), *avx2.WEIGHT_LIMITS)
+    inputs, _ = kernels.quantise(np.vstack([weights, -weights[-3:]]), *avx2.INPUT_LIMITS)
+    product = avx2.multiply(inputs, avx2.pack((codes ^ 128).view(np.int8)), np.ones_like(scales))
+    assert np.array_equal(product, (inputs.astype(int) - 128) @ (codes.astype(int) - 128).T)
 
 
 def test_siblings_and_later_turns_reuse_the_history(real):

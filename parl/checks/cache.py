@@ -1,0 +1,36 @@
+"""Results that are costly to generate, kept with the run so that a check can be repeated or resumed."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from parl import __version__, paths
+from parl.files import write_json
+from parl.runs import Run
+from parl.seeds import derive
+from parl.settings import CHANGEABLE
+
+log = logging.getLogger(__name__)
+
+
+class RunCache:
+    """A key need not name the run's settings or models, but must name its policy if the value depends on that."""
+
+    def __init__(self, run: Run, *conditions: object) -> None:
+        self.home = paths.DEFAULT_RUN.parent if run.folder.resolve() == paths.SHIPPED_AGENT else run.folder
+        settings = {name: value for name, value in asdict(run.settings).items() if name not in CHANGEABLE}
+        self._conditions = __version__, settings, run.prompts, run.models, run.current_weights(), conditions
+
+    def __call__(self, key: object, compute: Callable[[], Any]) -> Any:
+        path = self.home / "baselines" / f"{derive(key, self._conditions):016x}.json"
+        try:
+            return json.loads(path.read_text(encoding="utf-8"))
+        except (OSError, ValueError):
+            value = compute()
+        try:
+            write_json(path, value)
+        except OSError as error:
+            log.warning("This result is not cached: %s", error)
+        return value

@@ -1,0 +1,44 @@
+"""A run's replies to given histories: untuned, tuned but with no prompt, and under the policy."""
+
+import gc
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from parl.agent import Agent, load_model
+from parl.checks.cache import RunCache
+from parl.console import progress_bar
+from parl.history import History
+from parl.prompts.sets import NONE
+from parl.runs import Run, fingerprint
+from parl.speech import Speaker
+from seq2seq.models import base_model
+
+BATCH = 100
+
+
+def generate_columns(run: Run, histories: Sequence[History], seed: int, device: str) -> dict[str, list[str]]:
+    """Each finished batch is cached, so a stopped call resumes. An untuned responder has no `untuned` column."""
+    agent, cache, columns = Agent.from_run(run, device), RunCache(run, seed, device), {}
+
+    def column(name: str, speaker: Agent, prompt: str | None, show: Callable[[float, str], None]) -> list[list[str]]:
+        def write(batch: Sequence[History]) -> list[list[str]]:
+            return [[reply.text, reply.prompt] for reply in speaker.reply_batch(batch, prompt, seed)]
+
+        rows: list[list[str]] = []
+        for start in range(0, len(histories), BATCH):
+            batch = histories[start : start + BATCH]
+            rows += cache((name, batch, prompt or fingerprint(run.folder)), partial(write, batch))
+            show(len(columns) * len(histories) + len(rows), name)
+        return rows
+
+    base = base_model(run.model_spec(run.settings.responder))
+    with progress_bar("Generating", (3 if base else 2) * len(histories)) as show:
+        if base:
+            untuned = replace(agent, speaker=Speaker(lambda: load_model(base, run.settings, device)))
+            columns["untuned"] = [text for text, _ in column("untuned", untuned, NONE, show)]
+            del untuned
+            gc.collect()
+        columns["unprompted"] = [text for text, _ in column("no prompt", agent, NONE, show)]
+        columns["policy"], columns["policy_prompt"] = map(list, zip(*column("policy", agent, None, show), strict=True))
+    return columns
