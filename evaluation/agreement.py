@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import krippendorff
 import numpy as np
@@ -68,7 +69,7 @@ def _with_interval(items: pd.DataFrame, level: str) -> Estimate:
     return Estimate(alpha, float(np.maximum(low, min(alpha, -1))), float(np.minimum(high, 1)))
 
 
-def _alpha(values: np.ndarray, level: str = "interval") -> float:
+def _alpha(values: np.ndarray, level: Any = "interval") -> float:
     """`values` is items x raters."""
     return np.nan if _why_undefined(values) else float(krippendorff.alpha(values.T, level_of_measurement=level))
 

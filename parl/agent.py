@@ -3,24 +3,26 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from parl import runs
 from parl.errors import UserError
-from parl.history import History, HistoryLike, as_history
-from parl.observation import Observer
+from parl.history import History, HistoryLike, as_history, message
+from parl.loader import Loader
+from parl.observation import Observer, PlainObserver
 from parl.policy import Policy
 from parl.prompts.sets import text_to_send
 from parl.prompts.spaces import ActionSpace, Choice, space_from_json
-from parl.rewards import HistoryReward, RewardFunction, load_scorer
+from parl.rewards import RewardFunction
 from parl.runs import Run
 from parl.seeds import derive
-from parl.settings import Settings
 from parl.speech import Speaker
-from seq2seq import responder
+from reward_models.encoder import Encoder, Memory
 from seq2seq.devices import pick_device
-from seq2seq.responder import OnText, Request, Responder, Sampling
+from seq2seq.ledger import Ledger
+from seq2seq.responder import OnText, Request
 
 MAX_CANDIDATES = 256
 
@@ -38,20 +40,31 @@ class Agent:
     space: ActionSpace
     observe: Observer
     speaker: Speaker
-    reward: RewardFunction  # for picking among candidates
+    loader: Loader
     policy: Policy | None = None  # none before training
 
     @classmethod
-    def from_run(cls, run: Run, device: str = "auto", trained: bool = True) -> "Agent":
-        tensors = run.read_policy() if trained else None
-        scorer = load_scorer(run.folder / runs.REWARD_MODELS, str(pick_device(device)))
+    def from_run(
+        cls, run: Run, device: str = "auto", trained: bool = True, ledger: Ledger | None = None, trust: bool = False
+    ) -> "Agent":
+        tensors, loader = run.read_policy() if trained else None, Loader.of(run, device, ledger, trust)
+        stored = dict(run.observation)
+        encoder = stored.pop("encoder", None)
+        source = Memory(Encoder(encoder[0], encoder[1], str(pick_device(device)))) if encoder else loader.scorer()
         try:
-            space, observe = space_from_json(run.action_space), Observer(scorer, **run.observation)
+            space, observe = (
+                space_from_json(run.action_space),
+                (PlainObserver if encoder else Observer)(source, **stored),
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise runs.damaged(run.folder / runs.CONFIG, error) from error
-        speaker = load_speaker(run, "responder", device)
-        reward = HistoryReward(run.settings.reward, scorer)
-        return cls(run.prompts, space, observe, speaker, reward, Policy(tensors, space) if tensors else None)
+        policy = Policy(tensors, space) if tensors else None
+        return cls(run.prompts, space, observe, loader.speaker("responder"), loader, policy)
+
+    @cached_property
+    def reward(self) -> RewardFunction:
+        """Loaded on first use: choosing and replying need none."""
+        return self.loader.reward()
 
     def choose(self, history: HistoryLike) -> str:
         """The name of the prompt that the policy picks. This loads no responder."""
@@ -118,6 +131,8 @@ class Agent:
         return self.speaker.say(list(map(self.request, histories, choices, seeds)), on_text)
 
     def request(self, history: History, choice: Choice, seed: int) -> Request:
+        if (system := self.loader.settings.system_prompt) and history[0]["role"] != "system":
+            history = [message("system", system), *history]
         blend = choice.blend and (text_to_send(self.prompts, choice.blend[0]), choice.blend[1])
         return Request(history, text_to_send(self.prompts, choice.prompt), seed=seed, blend=blend)
 
@@ -144,18 +159,3 @@ class Agent:
         texts = self.speak(repeated, [choice for choice in choices for _ in range(candidates)], varied)
         best = self.reward(repeated, texts).total.reshape(-1, candidates).argmax(1)
         return [texts[row * candidates + column] for row, column in enumerate(best)]
-
-
-def load_speaker(run: Run, role: str, device: str) -> Speaker:
-    """The run's `responder` or `user`."""
-    spec = run.model_spec(getattr(run.settings, role))
-    return Speaker(lambda: load_model(spec, run.settings, device, **run.models[role]), run.settings.drops_repeats(spec))
-
-
-def load_model(
-    spec: str, settings: Settings, device: str, revision: str | None = None, precision: responder.Precision = "auto"
-) -> Responder:
-    sampling = Sampling(
-        settings.temperature, max_new_tokens=settings.max_new_tokens, repeat_penalty=settings.repeat_penalty
-    )
-    return responder.load(spec, sampling, device, precision, revision)

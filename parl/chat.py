@@ -11,7 +11,7 @@ from parl.comparison import follow_policy, follow_prompt, play_out
 from parl.console import out, print_table
 from parl.envs.world import Episode, World
 from parl.errors import UserError
-from parl.history import History, as_history, message
+from parl.history import History, Opener, as_history, message
 from parl.prompts.spaces import Choice
 from parl.safety import careful_prompt, with_disclosure, with_help_pointer
 
@@ -97,7 +97,7 @@ class Chat:
 
 
 def simulate(
-    world: World, openers: Sequence[str], seed: int, forced: str | None = None, show: bool = True
+    world: World, openers: Sequence[Opener], seed: int, forced: str | None = None, show: bool = True
 ) -> list[dict]:
     """One dialogue after another, printed as they unfold. Returns their turns."""
     turns = []

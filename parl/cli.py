@@ -17,6 +17,7 @@ COMMANDS = {
     "infer": "chat with an agent",
     "train": "train a prompt policy, or resume one",
     "evaluate": "measure a policy, a reward, a responder or a table of replies; run a rating study",
+    "prompts": "check a prompt set cheaply before training",
     "finetune": "tune a responder to follow prompts and to play the user",
     "fit_rewards": "fit the reward models",
 }
@@ -63,7 +64,8 @@ def command() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> None:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name.replace("-", "_") in COMMANDS:
-        run: Callable[[Sequence[str]], None] = importlib.import_module(f"parl.{name.replace('-', '_')}").main
+        module = "prompts.__main__" if name == "prompts" else name.replace("-", "_")
+        run: Callable[[Sequence[str]], None] = importlib.import_module(f"parl.{module}").main
         run(arguments)
         return
     usage = "usage: parl COMMAND [--help]\n\n" + "\n".join(f"  {key:12} {text}" for key, text in COMMANDS.items())

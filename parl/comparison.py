@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from scipy import stats
 
 from parl.console import print_table, with_interval
 from parl.envs.world import Branch, Episode, World
+from parl.history import Opener
 from parl.policy import Policy
 from parl.prompts.sets import NONE
 from parl.prompts.spaces import ActionSpace, Choice
@@ -19,7 +22,7 @@ from parl.seeds import derive
 log = logging.getLogger(__name__)
 
 Chooser = Callable[[Sequence[Episode]], Sequence[Choice]]
-_BATCH = 64
+_BATCH, SAMPLE_DIALOGUES = 64, 30
 
 
 class Turn(NamedTuple):
@@ -42,7 +45,7 @@ def follow_prompt(name: str) -> Chooser:
 
 
 def play_out(
-    world: World, openers: Sequence[str], choose: Chooser, seed: int = 0, every_prompt: bool = False
+    world: World, openers: Sequence[Opener], choose: Chooser, seed: int = 0, every_prompt: bool = False
 ) -> Iterator[Turn]:
     """One whole dialogue for each opener. Its sampling depends on the seed and the opener, not on the chooser."""
     others = list(map(Choice, world.agent.space.names)) if every_prompt else []
@@ -92,7 +95,7 @@ class PromptTable:
         return np.argsort([-self.by_dialogue(column).mean() for column in self.rewards.T], kind="stable")
 
 
-def held_out(openers: Sequence[str], split: str, picked_on: int, count: int) -> Sequence[str]:
+def held_out(openers: Sequence[Opener], split: str, picked_on: int, count: int) -> Sequence[Opener]:
     """The first `picked_on` validation dialogues pick the checkpoint and the fixed prompt, so they are passed over."""
     if split == "validation":
         if len(openers) - picked_on >= 2:
@@ -135,6 +138,12 @@ def rewards_per_turn(world: World, turns: Sequence[Turn], best_fixed: str) -> di
     return {name: table.by_dialogue(column) for name, column in columns.items()}
 
 
+def paired_by_opener(openers: Sequence[Opener], rewards: dict[str, np.ndarray]) -> dict[str, list[float]]:
+    """The policy's reward and the best fixed prompt's, for `parl evaluate compare`."""
+    pairs = np.stack([rewards["policy"], rewards["best_fixed"]], 1).tolist()
+    return {f"{derive(opener):016x}": pair for opener, pair in zip(openers, pairs, strict=True)}
+
+
 def baseline_labels(fixed: str) -> dict[str, str]:
     return {"policy": "policy", "none": "no prompt", "random": "random prompt", "best_fixed": f"best fixed ({fixed})"}
 
@@ -159,10 +168,19 @@ def print_summary(title: str, summary: dict[str, Any]) -> None:
     print("\n".join(summary_notes(summary)))
 
 
-def transcripts(turns: Sequence[Turn], count: int) -> str:
-    lines = []
-    for turn in sorted((turn for turn in turns if turn.dialogue < count), key=lambda turn: turn.dialogue):
-        followed, history = turn.branches[0], turn.episode.history
-        lines += [""] * (len(history) == 1) + [f"user: {history[-1]['content']}"]
-        lines.append(f"bot [{followed.prompt}, reward {followed.reward:.2f}]: {followed.reply}")
-    return "\n".join(lines).strip() + "\n"
+def turn_record(turn: Turn) -> dict[str, Any]:
+    """The branch that was followed, as JSON."""
+    branch, whole = turn.branches[0], turn.branches[0].parts.get("dialogue", 0)
+    said = {"user": turn.episode.history[-1]["content"], "prompt": branch.prompt, "reply": branch.reply}
+    return {"dialogue": turn.dialogue, **said, "reward": branch.reward - whole, "dialogue_reward": whole}
+
+
+def first_dialogues(records: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted((each for each in records if each["dialogue"] < SAMPLE_DIALOGUES), key=itemgetter("dialogue"))
+
+
+def transcripts(records: Iterable[dict[str, Any]]) -> str:
+    return "\n".join(
+        "".join(f"user: {t['user']}\nbot [{t['prompt']}, reward {t['reward']:.2f}]: {t['reply']}\n" for t in turns)
+        for _, turns in groupby(records, itemgetter("dialogue"))
+    )

@@ -36,10 +36,10 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
 
 
-def read_yaml(path: Path) -> Any:
-    """YAML or JSON, with every value left as text."""
+def read_yaml(path: Path, typed: bool = False) -> Any:
+    """YAML or JSON, with every value left as text unless `typed`."""
     try:
-        return yaml.load(read_text(path), yaml.BaseLoader)
+        return yaml.load(read_text(path), yaml.SafeLoader if typed else yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML or JSON: {' '.join(str(error).split())}") from error
 

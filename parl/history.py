@@ -9,11 +9,22 @@ Message = dict[str, str]
 History = list[Message]
 HistoryLike = str | Sequence[str] | Sequence[Mapping[str, Any]]
 
+Opener = str | History  # a dialogue's first message; or its system messages, that message, and any logged rest
+
 ROLES = ("user", "assistant")
 
 
 def message(role: str, content: str) -> Message:
     return {"role": role, "content": content}
+
+
+def as_text(text: str) -> str:
+    """Without lone surrogates, which terminals and cut-off emoji leave, and which would stop the tokenizers."""
+    return text.encode("utf-8", "replace").decode("utf-8")
+
+
+def spoken(history: History) -> History:
+    return [each for each in history if each["role"] != "system"]
 
 
 def alternating(utterances: Sequence[str]) -> History:
@@ -34,8 +45,7 @@ def as_history(given: HistoryLike) -> History:
             raise UserError(f"Message {index + 1} needs a 'role' of user, assistant or system, and a 'content'.")
         if not isinstance(item.get("content"), str):
             raise UserError(f"The 'content' of message {index + 1} must be text.")
-        # Lone surrogates, which terminals make of bytes in a wrong encoding, would stop the tokenizers.
-        history.append(message(item["role"], item["content"].encode("utf-8", "replace").decode("utf-8")))
+        history.append(message(item["role"], as_text(item["content"])))
     if not history or history[-1]["role"] != "user" or not history[-1]["content"].strip():
         raise UserError("There is nothing to reply to: the history must end with a user message that is not empty.")
     return history

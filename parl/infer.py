@@ -36,6 +36,8 @@ class Options:
     """Print one JSON object: text, prompt and action for --message; turns for --simulate."""
     help_pointer: bool = True
     """When a message speaks of self-harm, comfort, and add a fixed pointer to human help."""
+    trust: bool = False
+    """Import the reward's code that the run names, for /why, --candidates and --simulate."""
     device: str = "auto"
     """auto, cpu, cuda or mps."""
 
@@ -60,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from parl.chat import Chat, simulate
     from parl.envs.world import World
 
-    world = World.from_run(run, options.device)
+    world = World.from_run(run, options.device, trust=options.trust)
     if options.prompt is not None:
         world.agent.check_prompt(options.prompt)
     if history:
@@ -71,10 +73,11 @@ def main(argv: Sequence[str] | None = None) -> None:
             reply = replace(reply, text=with_help_pointer(history[-1]["content"], reply.text))
         print(json.dumps(asdict(reply)) if options.json else f"[{reply.prompt}] {reply.text}")
     elif options.simulate:
-        from parl.corpora.loading import load_corpus
+        from parl.corpora.loading import load_corpus, mixed_openers
 
         rng = random.Random(options.seed)
-        opener = rng.choice(load_corpus("sample").openers("test"))
+        logs = [each["source"] for each in run.data if each["name"] == "logs" and Path(each["source"]).is_file()]
+        opener = rng.choice(mixed_openers([load_corpus((logs or ["sample"])[0])], "train", run.settings.from_logs))
         turns = simulate(world, [opener], rng.getrandbits(63), options.prompt, show=not options.json)
         if options.json:
             print(json.dumps({"turns": turns}))

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from parl import paths
 from parl.history import History, HistoryLike, as_history
-from reward_models.rewards import Reward, Scores, parse_terms
+from reward_models.rewards import Reward, Scores
 from reward_models.scorer import Scorer
 
 
@@ -36,8 +36,3 @@ def load_scorer(folder: str | Path | None = None, device: str = "cpu") -> Scorer
 @lru_cache(maxsize=2)
 def _load_scorer(folder: Path, device: str, _modified: int) -> Scorer:
     return Scorer.load(folder, device)
-
-
-def load_reward(name: str = "default", folder: str | Path | None = None, device: str = "cpu") -> HistoryReward:
-    parse_terms(name)  # a wrong name should not wait for the models to load
-    return HistoryReward(name, load_scorer(folder, device))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from parl import paths
 from parl.errors import UserError
 from parl.files import read_text, write_atomically, write_json
 from parl.settings import Settings
@@ -17,6 +18,7 @@ from parl.settings import Settings
 FORMAT_VERSION = 1
 CONFIG, POLICY, CHECKPOINT = "config.json", "policy.safetensors", "checkpoint.safetensors"
 SAMPLES, RESULTS, LOGS = "samples.txt", "results.json", "tensorboard"
+CALLS = "calls.sqlite"
 # Copies, so that a run keeps its meaning when the shipped models change.
 RESPONDER, REWARD_MODELS = "responder", "rewards"
 
@@ -33,6 +35,7 @@ class Run:
     prompts: dict[str, str]
     action_space: dict[str, Any]
     observation: dict[str, Any]
+    non_commercial: list[str] = field(default_factory=list)  # the parts that rest on such data; empty if none does
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -53,8 +56,8 @@ class Run:
                 raise UserError(
                     f"{folder} has format {version}, and this PARL reads up to {FORMAT_VERSION}. Upgrade PARL."
                 )
-            settings = config.pop("settings")
-            return cls(folder, Settings(**settings | {"data": tuple(settings["data"])}), **config)
+            settings: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in config.pop("settings").items()}
+            return cls(folder, Settings(**settings), **config)
         except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
             raise damaged(folder / CONFIG, error) from error
 
@@ -63,12 +66,16 @@ class Run:
         del config["folder"]
         write_json(self.folder / CONFIG, {"format_version": FORMAT_VERSION} | config)
 
+    @property
+    def scratch(self) -> Path:
+        """Where checks keep what they generate. The shipped agent's folder may be read-only."""
+        return paths.DEFAULT_RUN.parent if self.folder.resolve() == paths.SHIPPED_AGENT else self.folder
+
     def model_spec(self, spec: str) -> str:
         return str(self.folder / RESPONDER) if spec == "default" else spec
 
     def current_weights(self) -> dict[str, str]:
-        specs = {"responder": self.settings.responder, "user": self.settings.user or self.settings.responder}
-        folders = {name: Path(self.model_spec(spec)) for name, spec in specs.items()}
+        folders = {role: Path(self.model_spec(self.settings.model(role))) for role in ("responder", "user")}
         folders["reward_models"] = self.folder / REWARD_MODELS
         return {name: fingerprint(folder) for name, folder in folders.items() if folder.is_dir()}
 

@@ -114,6 +114,7 @@ class Speaker:
             self.counts[f"{request.role}/repeat"] += fresh != text
             text = fresh or (text if last else "")
         self.counts[f"{request.role}/attempts"] += 1
+        self.counts[f"{request.role}/cut_off"] += completion.cut_off
         if problem or wrote_both_sides:
             self.counts[f"{request.role}/{problem or 'role_slip'}"] += 1
         return "" if problem else text

@@ -32,9 +32,13 @@ class Options:
     """A YAML or JSON file of these settings, such as `gamma: 0.5`. Flags overrule it."""
     json: bool = False
     """Print the closing comparison as one JSON object."""
+    dry_run: bool = False
+    """Only estimate the calls, tokens and cost of the whole run, its evaluation included."""
+    trust: bool = False
+    """On a resume, import the code that the run names. Giving its --reward again does the same."""
 
 
-def parse(argv: Sequence[str]) -> Options:
+def parse(argv: Sequence[str], resume: bool = True) -> Options:
     """Later sources win: the defaults, the run being resumed, the preset, the config file, the flags."""
     early = argparse.ArgumentParser("parl train", add_help=False, allow_abbrev=False)
     early.add_argument("--run-dir", "--run_dir", type=Path, default=paths.DEFAULT_RUN)
@@ -44,15 +48,19 @@ def parse(argv: Sequence[str]) -> Options:
         argv = [*_config_flags(config), *argv]
     known = early.parse_known_args(argv)[0]
 
-    resuming = Run.exists(known.run_dir) and Run.has_weights(known.run_dir) and not {"-h", "--help"} & set(argv)
+    resuming = (
+        resume and Run.exists(known.run_dir) and Run.has_weights(known.run_dir) and not {"-h", "--help"} & set(argv)
+    )
     settings = replace(Run.open(known.run_dir).settings, max_minutes=None) if resuming else Settings()
     if known.preset and not (resuming and known.preset == settings.preset):
         # On a resume, another preset also undoes what the stored one had set.
         undone = {name: getattr(Settings(), name) for name in PRESETS[settings.preset]}
         settings = replace(settings, **undone | PRESETS[known.preset])
-    return tyro.cli(
+    options = tyro.cli(
         Options, args=_with_truth_values(argv), default=Options(settings), prog="parl train", description=__doc__
     )
+    given = {word.partition("=")[0].replace("_", "-") for word in argv}
+    return replace(options, trust=options.trust or all(flag(name) in given for name in options.settings.naming_code()))
 
 
 def _with_truth_values(argv: Sequence[str]) -> list[str]:
@@ -79,6 +87,7 @@ def _config_flags(path: Path) -> list[str]:
     for name, value in config.items():
         if flag(name) not in known:
             raise UserError(f"{path}: there is no setting '{name}'. `parl train --help` lists them.")
+        value = json.dumps(read_yaml(path, typed=True)[name]) if isinstance(value, dict) else value
         values = value if isinstance(value, list) else [value]
         flags += [flag(name), *("None" if item in ("null", "~") else str(item) for item in values)]
     return flags
@@ -87,9 +96,11 @@ def _config_flags(path: Path) -> list[str]:
 def report(summary: dict[str, Any]) -> None:
     from parl.comparison import print_summary
 
-    title = f"Per-turn comparison on {summary['dialogues']} {summary['split']} dialogues"
-    print_summary(f"\n{title} (every prompt scored at the states that the policy visits)", summary)
-    if summary["gamma"] > 0:
+    dialogues = f"{summary['dialogues']} {summary['split']} dialogues"
+    per_turn = f"Per-turn comparison on {dialogues} (every prompt scored at the states that the policy visits)"
+    whole = f"{dialogues} played whole, with the dialogue's own reward added"
+    print_summary(f"\n{per_turn if summary['comparison'] == 'per-turn' else whole}", summary)
+    if summary.get("gamma"):
         print("With gamma above 0 a policy may give up reward now for more later. `parl evaluate policy` shows that.")
 
 
@@ -97,13 +108,14 @@ def report(summary: dict[str, Any]) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     options = parse(sys.argv[1:] if argv is None else argv)
     settings = options.settings.checked()
+    from parl.costs import estimate, print_estimate
     from parl.sac.trainer import train
 
-    summary = train(options.run_dir, settings)
+    result = estimate(settings) if options.dry_run else train(options.run_dir, settings, options.trust)
     if options.json:
-        print(json.dumps(summary or {}))
-    elif summary:
-        report(summary)
+        print(json.dumps(result or {}))
+    elif result:
+        (print_estimate if options.dry_run else report)(result)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,11 @@ from parl.corpora.augmenting import LabelledDialogue, Labeller, augment, small_t
 from parl.corpora.labelling import label_reply, label_reply_2022
 from parl.corpora.loading import load_corpus
 from parl.corpora.sharpening import sharpen
-from parl.files import locked, write_atomically
+from parl.files import locked, read_text, write_atomically, write_json
 from parl.history import ROLES, alternating
+from parl.licence import rests_on_non_commercial
 from parl.prompts.sets import load_prompts, text_to_send
-from seq2seq import responder
+from seq2seq import CARD, responder
 from seq2seq.finetune import Progress, Row, Settings, Tuner
 
 if TYPE_CHECKING:
@@ -66,11 +67,15 @@ def tune(options: "Options", settings: Settings) -> Progress:
     tuner = Tuner(rows(train), rows(validation), options.out, settings, options.device)
     with locked(options.out), progress_bar("Fine-tuning", 1.0, tuner.progress.done) as show:
         _write_augmented(train, options.out / "augmented.jsonl")
-        return tuner.run(
+        progress = tuner.run(
             lambda now: show(
                 now.done, f"{now.tokens:,} tokens, loss {now.loss:.3f}, validation {now.validation_loss:.3f}"
             )
         )
+        # The paper preset's labels come from the shipped sentiment head.
+        restricted = paper or rests_on_non_commercial((c.name for c in corpora), [Path(settings.model, CARD)])
+        write_json(options.out / CARD, json.loads(read_text(options.out / CARD)) | {"non_commercial": restricted})
+        return progress
 
 
 def _labeller(paper: bool) -> Labeller:

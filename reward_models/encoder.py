@@ -9,9 +9,11 @@ from torch import nn
 from torch.nn import functional
 
 from reward_models import RewardError
+from reward_models.recent import Recent
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 96
+MAX_CHARACTERS = 2000  # of each utterance, cut before it is tokenised
 BATCH_TOKENS = 512
 
 
@@ -61,6 +63,18 @@ class Encoder:
             embeddings[rows] = functional.normalize(pooled).cpu().numpy()
             word_vectors[rows] = functional.normalize((self._word_table(tokens) * mask[..., None]).sum(1)).cpu().numpy()
         return embeddings, word_vectors
+
+
+class Memory:
+    """Embeddings alone, with the latest remembered, so that each utterance of a dialogue is encoded once."""
+
+    def __init__(self, encoder: Encoder, size: float = 8192) -> None:
+        self.encoder = encoder
+        self._cache: Recent[str] = Recent(size)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        shortened = [text[:MAX_CHARACTERS] for text in texts]
+        return np.stack(self._cache.get(shortened, lambda new: list(map(np.copy, self.encoder(new)[0]))))
 
 
 def _load(name: str, revision: str | None, device: str) -> Any:

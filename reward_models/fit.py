@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,11 +23,18 @@ from reward_models.scorer import REMEMBERED_TURNS, Outlook, Scorer
 log = logging.getLogger(__name__)
 
 MIN_REPLIES_FOR_TOWERS = 3000
+BATCH_SIZE, MIN_STEPS = 256, 100
+
+
+class Conversation(NamedTuple):
+    utterances: Sequence[str]
+    news: int  # 1 good, -1 bad, 0 unknown
+    ratings: Sequence[int] = ()  # for each utterance: 1 thumbs up, -1 down, 0 none
 
 
 @dataclass(frozen=True)
 class Split:
-    dialogues: Sequence[tuple[Sequence[str], int]]  # utterances, and news: 1 good, -1 bad, 0 unknown
+    dialogues: Sequence[Conversation]
     heads: HeadData
 
 
@@ -35,29 +43,53 @@ def fit(train: Split, held_out: Split, encoder: Encoder, epochs: int = 8, seed: 
     scorer = Scorer(encoder, cache_size=float("inf"))
     log.info("Fitting the heads")
     results = fit_heads(scorer.heads, encoder, train.heads, held_out.heads, seed)
-    log.info("Encoding %d dialogues", len(train.dialogues) + len(held_out.dialogues))
-    examples = _examples(scorer, train), _examples(scorer, held_out)
+    return scorer, results + refit(scorer, train.dialogues, held_out.dialogues, epochs, seed, from_scratch=True)
+
+
+def refit(
+    scorer: Scorer,
+    train: Sequence[Conversation],
+    held_out: Sequence[Conversation],
+    epochs: int = 8,
+    seed: int = 0,
+    from_scratch: bool = False,
+) -> list[Result]:
+    """DYME and the `default` reward. A thumbed-down reply is never a target, and is one more kind of wrong reply."""
+    torch.manual_seed(seed)
+    log.info("Encoding %d dialogues", len(train) + len(held_out))
+    (good, disliked), (held_good, held_disliked) = _examples(scorer, train), _examples(scorer, held_out)
+    epochs = max(epochs, MIN_STEPS // -(-len(good) // BATCH_SIZE))
     log.info("Fitting DYME")
-    results += _fit_dyme(scorer, *examples, epochs)
+    results = _fit_dyme(scorer, good, held_good, epochs)
     log.info("Fitting the default reward")
-    results += _fit_discriminator(scorer, *examples, epochs, seed)
-    return scorer, results
+    if len(good) < MIN_REPLIES_FOR_TOWERS:
+        log.info(
+            "With under %d replies the towers would only memorise, so they are not fitted.", MIN_REPLIES_FOR_TOWERS
+        )
+        for tower in (scorer.discriminator.dialogue_tower, scorer.discriminator.reply_tower):
+            for weight in tower.requires_grad_(False).parameters():
+                weight.mul_(not from_scratch)
+    contests = _Contest(scorer, good, disliked, seed), _Contest(scorer, held_good, held_disliked, seed)
+    return results + _fit_discriminator(scorer, *contests, epochs)
 
 
-def _examples(scorer: Scorer, split: Split) -> list[Example]:
-    scorer.utterances([text for utterances, _ in split.dialogues for text in utterances])  # in one sorted pass
-    examples = []
-    for texts, news in split.dialogues:
+def _examples(scorer: Scorer, dialogues: Sequence[Conversation]) -> tuple[list[Example], list[Example]]:
+    """The replies to learn from, and the thumbed-down ones."""
+    scorer.utterances([text for each in dialogues for text in each.utterances])  # in one sorted pass
+    examples, disliked = list[Example](), list[Example]()
+    for texts, news, ratings in dialogues:
         turns = scorer.utterances(texts)
         for turn in range(1, len(turns)):
             before, later = turns[:turn][-REMEMBERED_TURNS:], turns[turn + 1 : turn + 4]
             if turn % 2:
-                examples.append(Example(before, turns[turn], later, news))
+                (disliked if ratings and ratings[turn] < 0 else examples).append(
+                    Example(before, turns[turn], later, news)
+                )
             elif before[-1].question:  # listeners are seldom asked anything, so answering is learnt from the other side
                 examples.append(Example(before, turns[turn], later, 0))
     if len(examples) < 2:
-        raise RewardError("The dialogues hold no replies to learn from. Use a corpus of whole dialogues.")
-    return examples
+        raise RewardError("The dialogues hold too few good replies to learn from. Use a corpus of whole dialogues.")
+    return examples, disliked
 
 
 def _descend(
@@ -68,7 +100,7 @@ def _descend(
     epochs: int,
 ) -> None:
     """Minibatch descent that keeps the epoch that is best on held-out data."""
-    batches = -(-rows // 256)
+    batches = -(-rows // BATCH_SIZE)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.1, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 2 * (1 - step / (epochs * batches)))
     best = (float("inf"), model.state_dict())
@@ -82,7 +114,8 @@ def _descend(
         model.eval()
         with torch.no_grad():
             current = held_out_loss()
-        log.info("  epoch %d of %d: held-out loss %.4f", epoch + 1, epochs, current)
+        if (epoch + 1) % -(-epochs // 8) == 0:
+            log.info("  epoch %d of %d: held-out loss %.4f", epoch + 1, epochs, current)
         if current < best[0]:
             best = (current, copy.deepcopy(model.state_dict()))
     model.load_state_dict(best[1])
@@ -116,11 +149,13 @@ def _fit_dyme(scorer: Scorer, train: list[Example], held_out: list[Example], epo
 class _Contest:
     """Real replies and wrong ones as tensors. Row i below `len(examples)` is the real reply of example i."""
 
-    def __init__(self, scorer: Scorer, examples: list[Example], seed: int) -> None:
+    def __init__(self, scorer: Scorer, examples: list[Example], disliked: list[Example], seed: int) -> None:
         drawn = [(index, "real", e.reply.text) for index, e in enumerate(examples)] + Negatives(examples, seed).draw()
+        # Each is scored in its own dialogue, and shares a batch with some example.
+        drawn += [(len(examples) + index, "thumbs_down", e.reply.text) for index, e in enumerate(disliked)]
         owners, kinds, texts = zip(*drawn, strict=True)
         replies = scorer.utterances(texts)
-        outlook = scorer.outlook([e.dialogue for e in examples])
+        outlook = scorer.outlook([e.dialogue for e in examples + disliked])
         features = []
         for rows in np.array_split(np.arange(len(drawn)), len(drawn) // 8192 + 1):
             chunk = [outlook.dialogues[owners[r]] for r in rows], [replies[r] for r in rows]
@@ -128,7 +163,8 @@ class _Contest:
             features.append(reply_features(*chunk, scaled, outlook.predicted[[owners[r] for r in rows]]))
         distinct = {reply: number for number, reply in enumerate(dict.fromkeys(replies))}
         self.model, self.count = scorer.discriminator, len(examples)
-        self.owners, self.kinds = torch.tensor(owners), np.array(kinds)
+        self.contexts, self.kinds = torch.tensor(owners), np.array(kinds)
+        self.owners = self.contexts % self.count
         self.dialogues = torch.from_numpy(dialogue_vectors(outlook.dialogues))
         self.embeddings = torch.from_numpy(np.stack([reply.embedding for reply in distinct]))
         self.replies = torch.tensor([distinct[reply] for reply in replies])
@@ -138,9 +174,10 @@ class _Contest:
         """For every row of these examples in row order; and how each example matches each of their real replies."""
         examples = examples.sort().values
         rows = torch.isin(self.owners, examples).nonzero()[:, 0]
-        dialogues, replies = self.model.towers(self.dialogues[examples], self.embeddings[self.replies[rows]])
-        paired = dialogues[torch.searchsorted(examples, self.owners[rows])]
-        return self.model(paired, replies, self.features[rows]), dialogues @ replies[: len(examples)].T
+        contexts, places = self.contexts[rows].unique(return_inverse=True)
+        dialogues, replies = self.model.towers(self.dialogues[contexts], self.embeddings[self.replies[rows]])
+        matches = dialogues[: len(examples)] @ replies[: len(examples)].T
+        return self.model(dialogues[places], replies, self.features[rows]), matches
 
     def loss(self, examples: torch.Tensor, matching: float = 1.0) -> torch.Tensor:
         log_odds, matches = self.log_odds(examples)
@@ -150,18 +187,7 @@ class _Contest:
         return functional.softplus(-real).mean() + functional.softplus(wrong).mean() + matching * in_batch
 
 
-def _fit_discriminator(
-    scorer: Scorer, train: list[Example], held_out: list[Example], epochs: int, seed: int
-) -> list[Result]:
-    contest, held = _Contest(scorer, train, seed), _Contest(scorer, held_out, seed)
-    if contest.count < MIN_REPLIES_FOR_TOWERS:
-        log.warning(
-            "With under %d replies the towers would only memorise: fitting on the metrics alone.",
-            MIN_REPLIES_FOR_TOWERS,
-        )
-        for tower in (scorer.discriminator.dialogue_tower, scorer.discriminator.reply_tower):
-            for weight in tower.requires_grad_(False).parameters():
-                weight.zero_()
+def _fit_discriminator(scorer: Scorer, contest: _Contest, held: _Contest, epochs: int) -> list[Result]:
     everything = torch.arange(held.count)
     _descend(scorer.discriminator, contest.count, contest.loss, lambda: held.loss(everything, 0).item(), epochs)
     with torch.no_grad():

@@ -1,10 +1,9 @@
 """The fitted models together, with the caches that let each utterance be encoded once."""
 
 import json
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,18 +14,17 @@ from torch import nn
 from reward_models import RewardError
 from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features
 from reward_models.dyme import RECENT_TURNS, Dyme
-from reward_models.encoder import Encoder
+from reward_models.encoder import MAX_CHARACTERS, Encoder
 from reward_models.heads import Heads
 from reward_models.manners import manners
 from reward_models.metrics import METRICS, Dialogue, Utterance, measure
+from reward_models.recent import Recent
 
 History = Sequence[dict[str, str]]
-Key = TypeVar("Key", bound=Hashable)
 
 WEIGHTS, CARD = "weights.safetensors", "rewards.json"
 FORMAT_VERSION = 1
 REMEMBERED_TURNS = 10
-MAX_CHARACTERS = 2000  # of each utterance; the encoder reads fewer still
 
 
 class Outlook(NamedTuple):
@@ -43,19 +41,18 @@ class Scorer(nn.Module):
         self.encoder = encoder
         size = encoder(["a"])[0].shape[1]
         self.heads, self.dyme, self.discriminator = Heads(size), Dyme(size), Discriminator(size)
-        self._cache_size = cache_size
-        self._utterances: OrderedDict[str, Utterance] = OrderedDict()
-        self._metrics: OrderedDict[tuple[Utterance, ...], np.ndarray] = OrderedDict()
+        self._utterances: Recent[str] = Recent(cache_size)
+        self._metrics: Recent[tuple[Utterance, ...]] = Recent(cache_size)
         self.eval()
 
     @classmethod
-    def load(cls, folder: Path, device: str = "cpu") -> "Scorer":
+    def load(cls, folder: Path, device: str = "cpu", cache_size: float = 4096) -> "Scorer":
         try:
             card = json.loads((folder / CARD).read_text(encoding="utf-8"))
             if card["format_version"] > FORMAT_VERSION:
                 raise RewardError(f"{folder} was written by a newer PARL. Upgrade to open it.")
             weights = (folder / WEIGHTS).read_bytes()
-            scorer = cls(Encoder(card["encoder"], card["encoder_revision"], device))
+            scorer = cls(Encoder(card["encoder"], card["encoder_revision"], device), cache_size)
             scorer.load_state_dict(load(weights))
         except (OSError, json.JSONDecodeError, KeyError, RuntimeError, SafetensorError) as error:
             raise RewardError(
@@ -84,7 +81,7 @@ class Scorer(nn.Module):
                 for text, embedding, word_vector, mood in zip(new, embeddings, word_vectors, moods, strict=True)
             ]
 
-        return self._cached(self._utterances, [text[:MAX_CHARACTERS] for text in texts], analyse)
+        return self._utterances.get([text[:MAX_CHARACTERS] for text in texts], analyse)
 
     def sentiment(self, texts: Sequence[str]) -> np.ndarray:
         return np.array([utterance.sentiment for utterance in self.utterances(texts)])
@@ -101,7 +98,7 @@ class Scorer(nn.Module):
             return measure([turns[:-1] for turns in new], [turns[-1] for turns in new], self.heads)
 
         keys = [(*dialogue, reply) for dialogue, reply in zip(dialogues, replies, strict=True)]
-        return np.stack(self._cached(self._metrics, keys, compute))
+        return np.stack(self._metrics.get(keys, compute))
 
     def outlook(self, dialogues: list[Dialogue]) -> Outlook:
         recent = np.zeros((len(dialogues), RECENT_TURNS, len(METRICS) + 1), np.float32)
@@ -119,13 +116,3 @@ class Scorer(nn.Module):
         towers = self.discriminator.towers(*map(torch.from_numpy, inputs))
         log_odds = self.discriminator(*towers, torch.from_numpy(features))
         return (log_odds + torch.from_numpy(manners(outlook.dialogues, replies, metrics))).sigmoid().numpy()
-
-    def _cached(self, cache: OrderedDict[Key, Any], keys: list[Key], compute: Callable[[list[Key]], Any]) -> list[Any]:
-        if new := [key for key in dict.fromkeys(keys) if key not in cache]:
-            cache.update(zip(new, compute(new), strict=True))
-        found = [cache[key] for key in keys]
-        for key in keys:
-            cache.move_to_end(key)
-        while len(cache) > self._cache_size:
-            cache.popitem(last=False)
-        return found

@@ -16,10 +16,10 @@ from peft.helpers import disable_input_dtype_casting
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from seq2seq import ModelError
+from seq2seq import CARD, ModelError
 from seq2seq.devices import has_bf16, keep_freed_memory, pick_device
 from seq2seq.formats import History, MarkerFormat
-from seq2seq.models import CARD, REPLY_ROOM, load_model
+from seq2seq.models import REPLY_ROOM, load_model
 from seq2seq.packing import Batch, PaddedBatch, TreeBatch, pack
 
 CHECKPOINT = "checkpoint.safetensors"

@@ -7,6 +7,7 @@ first when the input is too long; and the prompt and the end of the newest turn 
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple, Protocol
 
 from jinja2 import TemplateError
@@ -60,7 +61,7 @@ def _newest_that_fit(turns: Sequence[tuple[tuple[int, ...], tuple[int, ...]]], r
             if kept:
                 break
             if room <= len(marker):
-                raise ModelError("The prompt leaves no room for the dialogue in the model's input. Shorten the prompt.")
+                raise ModelError("The prompts leave no room for the dialogue in the model's input. Shorten them.")
             return marker + body[len(marker) - room :]
         kept = marker + body + kept
     return kept
@@ -73,15 +74,20 @@ class TranscriptFormat:
 
     def __init__(self, tokenizer: Any, max_tokens: int) -> None:
         self._text = _text_encoder(tokenizer)
-        self._start = () if tokenizer.bos_token_id is None else (tokenizer.bos_token_id,)
+        self._start: tuple[int, ...] = () if tokenizer.bos_token_id is None else (tokenizer.bos_token_id,)
         self._stop = (tokenizer.eos_token_id,)
         self.max_tokens = max_tokens
 
     def encode(self, history: History, prompt: str, role: str) -> Encoded:
-        cue = self._marker(role, prompt)
-        turns = [(self._marker(message["role"]), self.target(message["content"])) for message in history]
-        room = self.max_tokens - len(self._start) - max(len(cue), PROMPT_ROOM)
-        return Encoded(self._start + _newest_that_fit(turns, room), cue)
+        cue, start, turns = self._marker(role, prompt), self._start, []
+        for message in history:
+            marker, body = self._marker(message["role"]), self.target(message["content"])
+            if message["role"] != "system":
+                turns.append((marker, body))
+            elif role == "assistant":
+                start += marker + body
+        room = self.max_tokens - len(start) - max(len(cue), PROMPT_ROOM)
+        return Encoded(start + _newest_that_fit(turns, room), cue)
 
     def target(self, reply: str) -> tuple[int, ...]:
         return self._text(" " + reply) + self._stop
@@ -147,8 +153,13 @@ USER_INSTRUCTION = "You are a person in an everyday chat. Write only your own ne
 
 
 def chat_messages(history: History, prompt: str, role: str, system_role: bool = True) -> list[Message]:
-    """Strictly alternating messages in which `role` is the assistant and the prompt closes the last user turn."""
-    system = [m["content"] for m in history if m["role"] == "system"] if role == "assistant" else [USER_INSTRUCTION]
+    """Strictly alternating messages in which `role` is the assistant and the prompt closes the last user turn.
+
+    The user does not see the assistant's system messages, and has its persona as the prompt.
+    """
+    system = [m["content"] for m in history if m["role"] == "system"]
+    if role == "user":
+        system, prompt = [f"{USER_INSTRUCTION} {prompt}".strip()], ""
     turns = [("assistant" if m["role"] == role else "user", m["content"]) for m in history if m["role"] != "system"]
     if system and not system_role:
         turns.insert(0, ("user", "\n\n".join(system)))
@@ -182,7 +193,10 @@ class ChatFormat:
 
     def encode(self, history: History, prompt: str, role: str) -> Encoded:
         system = [message for message in history if message["role"] == "system"]
-        turns = [message for message in history if message["role"] != "system"][-self.max_tokens // 4 :]
+        turns = [message for message in history if message["role"] != "system"]
+        lengths = accumulate(len(self._text(turn["content"])) + 1 for turn in reversed(turns))
+        fitting = sum(1 for _ in takewhile(lambda length: length <= self.max_tokens, lengths))
+        turns = turns[max(0, len(turns) - fitting - 1) // 2 * 2 :]  # a rough cut, which spares the loop most rounds
         while (excess := len(ids := self._ids(system + turns, prompt, role)) - self.max_tokens) > 0:
             if len(turns) > 1:
                 turns = turns[2:] if len(turns) > 2 else turns[1:]

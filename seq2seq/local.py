@@ -8,6 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessor
 
+from seq2seq import ModelError
 from seq2seq.devices import has_bf16, keep_freed_memory
 from seq2seq.formats import Blend
 from seq2seq.models import LocalModel
@@ -26,7 +27,7 @@ class LocalResponder:
     def __init__(self, local: LocalModel, sampling: Sampling, device: torch.device, precision: str) -> None:
         keep_freed_memory()
         self.sampling, self.revision = sampling, local.revision
-        self.tokenizer, self.format = local.tokenizer, local.make_format()
+        self.tokenizer, self.format = local.tokenizer, local.make_format(sampling.max_new_tokens)
         declared = local.model.generation_config.eos_token_id
         self.stops = {self.tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])} - {None}
         self.precision = self._prepare(local.model, device, precision)
@@ -36,18 +37,20 @@ class LocalResponder:
     def complete(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[Completion]:
         def on_token(index: int) -> None:
             assert on_text
-            on_text(index, self._decode(drafts[index].tokens).rstrip("\ufffd"))  # half a character waits for the rest
+            # Half of a character waits for its other half.
+            drafts[index].finished |= on_text(index, self._decode(drafts[index].tokens).rstrip("\ufffd")) is True
 
         if not requests:
             return []
+        if any(r.sampling and r.sampling.max_new_tokens > self.sampling.max_new_tokens for r in requests):
+            raise ModelError(f"This model was loaded for replies of at most {self.sampling.max_new_tokens} tokens.")
         inputs = list(map(self._encode, requests))
         drafts = [
-            Draft(blend[0][0].context, request.seed, self.sampling, self.stops)
+            Draft(blend[0][0].context, request.seed, request.sampling or self.sampling, self.stops)
             for blend, request in zip(inputs, requests, strict=True)
         ]
         self._generate(inputs, drafts, on_token if on_text else None)
-        replies = (draft.tokens for draft in drafts)
-        return [Completion(self._decode(ids), tuple(ids), len(ids) == self.sampling.max_new_tokens) for ids in replies]
+        return [Completion(self._decode(draft.tokens), tuple(draft.tokens), not draft.room) for draft in drafts]
 
     def _encode(self, request: Request) -> Blend:
         shares = [(request.prompt, 1 - request.blend[1]), request.blend] if request.blend else [(request.prompt, 1.0)]
@@ -102,9 +105,10 @@ class _Sampler(LogitsProcessor):
             weighted = blended * self._shares.to(scores.device)
             blended = torch.zeros_like(blended[: len(self._drafts)]).index_add(0, owners, weighted)
         logits, best = (part.cpu().numpy() for part in blended.topk(min(self._sampling.top_k, scores.shape[1])))
-        tokens = pick(logits, best, list(self._drafts.values()), self._sampling)
+        tokens = pick(logits, best, list(self._drafts.values()))
         for (row, draft), token in zip(self._drafts.items(), tokens.tolist(), strict=True):
             if draft.add(token) and self._on_token:
                 self._on_token(row)
-        chosen = torch.tensor(tokens, device=scores.device)[owners, None]
+        ended = [min(draft.stops) if draft.finished else draft.tokens[-1] for draft in self._drafts.values()]
+        chosen = torch.tensor(ended, device=scores.device)[owners, None]
         return torch.full_like(scores, -torch.inf).scatter(1, chosen, 0)

@@ -13,12 +13,10 @@ from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from seq2seq import ModelError
+from seq2seq import CARD, ModelError
 from seq2seq.formats import FORMATS, Format
 
-# Written beside the weights by fine-tuning: the input format, and for an adapter its base model.
-CARD = "responder.json"
-MAX_INPUT_TOKENS = {"transcript": 256, "chat": 1024, "markers": 128}
+MAX_INPUT_TOKENS = {"transcript": 256, "chat": 3072, "markers": 128}
 REPLY_ROOM = 64
 
 
@@ -29,10 +27,14 @@ class LocalModel:
     format_name: str
     revision: str | None
 
-    def make_format(self) -> Format:
+    def make_format(self, reply_room: int = REPLY_ROOM) -> Format:
         limit = MAX_INPUT_TOKENS[self.format_name]
         if positions := getattr(self.model.config, "max_position_embeddings", None):
-            limit = min(limit, positions - (0 if self.model.config.is_encoder_decoder else REPLY_ROOM))
+            limit = min(limit, positions - (0 if self.model.config.is_encoder_decoder else max(reply_room, REPLY_ROOM)))
+            if limit < REPLY_ROOM or reply_room >= positions:
+                raise ModelError(
+                    f"This model holds {positions} tokens, too few for {reply_room} new ones. Ask for fewer."
+                )
         return FORMATS[self.format_name](self.tokenizer, limit)
 
 

@@ -1,14 +1,16 @@
 """What every back end offers, and `load`, which picks one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
 
 from seq2seq import ModelError, is_remote
 from seq2seq.formats import History
+from seq2seq.ledger import Ledger
 
 Precision = Literal["auto", "fp32", "int8", "bf16", "fp16"]
-OnText = Callable[[int, str], None]  # a request's index, and its text so far
+OnText = Callable[[int, str], Any]  # given a request's index and its text so far; True ends that reply
+MAX_REPLY_TOKENS = 1024  # for a local model
 
 
 @dataclass(frozen=True)
@@ -17,15 +19,29 @@ class Sampling:
     top_k: int = 40
     max_new_tokens: int = 40
     repeat_penalty: float = 0.0  # taken off the logit of a token that would repeat three in a row; local models only
+    top_p: float = 1.0  # within the top k; local models only
+
+
+@dataclass(frozen=True)
+class Remote:
+    """How a remote model is called."""
+
+    concurrency: int = 8
+    timeout: float = 120  # seconds for one attempt
+    key_variables: tuple[str, ...] = ("OPENAI_API_KEY",)  # the first that is set holds the key
+    options: dict[str, Any] = field(default_factory=dict)  # further fields of each request
+    prices: tuple[float, float] = (0, 0)  # per million input and output tokens
+    ledger: Ledger | None = None
 
 
 @dataclass(frozen=True)
 class Request:
     history: History
-    prompt: str = ""
+    prompt: str = ""  # for the user, its persona
     role: str = "assistant"
     seed: int = 0  # a reply depends on this and on the fields above, never on what shares its batch
     blend: tuple[str, float] | None = None  # a second prompt, and its share of the next-token logits
+    sampling: Sampling | None = None  # in place of the model's own, except for `top_k`
 
 
 @dataclass(frozen=True)
@@ -48,21 +64,24 @@ def load(
     device: str = "auto",
     precision: Precision = "auto",
     revision: str | None = None,
+    remote: Remote | None = None,
 ) -> Responder:
     """`spec` is a Hub id, a folder, or `openai:MODEL@BASE_URL`."""
     sampling = sampling or Sampling()
     if is_remote(spec):
         from seq2seq.remote import RemoteResponder
 
-        return RemoteResponder(spec, sampling)
+        return RemoteResponder(spec, sampling, remote or Remote())
 
     from seq2seq.causal import CausalResponder
     from seq2seq.devices import pick_device
     from seq2seq.encoder_decoder import EncoderDecoderResponder
-    from seq2seq.models import REPLY_ROOM, load_model
+    from seq2seq.models import load_model
 
-    if not 0 < sampling.max_new_tokens <= REPLY_ROOM:
-        raise ModelError(f"A local model's reply can be 1 to {REPLY_ROOM} tokens long, not {sampling.max_new_tokens}.")
+    if not 0 < sampling.max_new_tokens <= MAX_REPLY_TOKENS:
+        raise ModelError(
+            f"A local model's reply can be 1 to {MAX_REPLY_TOKENS} tokens long, not {sampling.max_new_tokens}."
+        )
     chosen = pick_device(device)
     local = load_model(spec, revision)
     kind = EncoderDecoderResponder if local.model.config.is_encoder_decoder else CausalResponder

@@ -14,16 +14,20 @@ class Draft:
     def __init__(self, context: Sequence[int], seed: int, sampling: Sampling, stops: set[int]) -> None:
         self.tokens: list[int] = []  # without the stop
         self.finished = False
-        self._limit, self._stops = sampling.max_new_tokens, stops
-        self._draws = np.random.default_rng(seed % 2**64).random(sampling.max_new_tokens)
+        self.sampling, self.stops = sampling, stops
+        self._draws = np.random.default_rng(seed % 2**64).random(sampling.max_new_tokens + 1)
         self._followers: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for *pair, token in zip(context, context[1:], context[2:], strict=False) if sampling.repeat_penalty else ():
             if token not in stops:
                 self._followers[tuple(pair)].append(token)
 
     @property
+    def room(self) -> int:
+        return self.sampling.max_new_tokens - len(self.tokens)
+
+    @property
     def draw(self) -> float:
-        return self._draws[min(len(self.tokens), self._limit - 1)]
+        return self._draws[len(self.tokens)]
 
     @property
     def repeats(self) -> list[int]:
@@ -32,22 +36,27 @@ class Draft:
 
     def add(self, token: int) -> bool:
         """Whether the reply grew."""
-        grows = not self.finished and token not in self._stops
+        grows = not self.finished and token not in self.stops
         if grows:
             self._followers[tuple(self.tokens[-2:])].append(token)
             self.tokens.append(token)
-        self.finished = not grows or len(self.tokens) == self._limit
+        self.finished = not grows or not self.room
         return grows
 
 
-def pick(logits: np.ndarray, tokens: np.ndarray, drafts: Sequence[Draft], sampling: Sampling) -> np.ndarray:
+def pick(logits: np.ndarray, tokens: np.ndarray, drafts: Sequence[Draft]) -> np.ndarray:
     """One token a row, from its best `tokens` and their `logits` in falling order."""
-    rows, logits = np.arange(len(tokens)), logits.astype(np.float64)
-    for row, draft in enumerate(drafts if sampling.repeat_penalty else ()):
-        if repeats := draft.repeats:
-            logits[row] -= sampling.repeat_penalty * (tokens[row, :, None] == repeats).any(1)
-    if sampling.temperature == 0:
-        return tokens[rows, logits.argmax(1)]
-    cumulative = np.exp((logits - logits.max(1, keepdims=True)) / sampling.temperature).cumsum(1)
-    draws = np.array([[draft.draw] for draft in drafts])
-    return tokens[rows, (cumulative < draws * cumulative[:, -1:]).sum(1)]
+    logits = logits.astype(np.float64)
+    for row, draft in enumerate(drafts):
+        if draft.sampling.repeat_penalty and (repeats := draft.repeats):
+            logits[row] -= draft.sampling.repeat_penalty * (tokens[row, :, None] == repeats).any(1)
+    temperatures, top_p, draws = np.array([(d.sampling.temperature, d.sampling.top_p, d.draw) for d in drafts]).T[
+        ..., None
+    ]
+    weights = np.exp((logits - logits.max(1, keepdims=True)) / np.maximum(temperatures, 1e-9))
+    if (top_p < 1).any():
+        likelier = (weights[:, None] * (weights[:, None] > weights[..., None])).sum(2)
+        weights *= likelier <= top_p * weights.sum(1, keepdims=True)
+    cumulative = weights.cumsum(1)
+    sampled = (cumulative <= draws * cumulative[:, -1:]).sum(1)
+    return tokens[np.arange(len(tokens)), np.where(temperatures[:, 0] > 0, sampled, logits.argmax(1))]

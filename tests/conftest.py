@@ -2,13 +2,15 @@ import os
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_UPDATE_CHECK="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
 
+import threading
+
 import pytest
 import torch
 import transformers
 
 import parl
 from seq2seq import responder
-from tests.helpers import SMOLLM, ScriptedResponder
+from tests.helpers import SMOLLM, MockServer, ScriptedResponder
 
 
 def _saved(factory, model_class, config, tokenizer):
@@ -51,6 +53,14 @@ def scripted(monkeypatch):
     model, load = ScriptedResponder(), responder.load
     monkeypatch.setattr(responder, "load", lambda spec, *rest: model if spec == "scripted" else load(spec, *rest))
     return model
+
+
+@pytest.fixture
+def server():
+    with MockServer() as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        yield running
+        running.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,8 @@
+import json
 import subprocess
 import sys
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -69,3 +72,42 @@ class ScriptedReward:
 
     def __call__(self, histories, replies, user_turns=None):
         return Scores(np.array(list(map(self.score, histories, replies))), {})
+
+
+class MockServer(ThreadingHTTPServer):
+    """`answer` maps a request's body to a reply's content, or to (status, headers, a JSON body or a list of events)."""
+
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _MockHandler)
+        self.seen, self.keys, self.spec = [], set(), f"openai:tiny@http://127.0.0.1:{self.server_port}/v1"
+        self.answer = lambda body: f"Reply {body.get('seed')} to: {body['messages'][-1]['content']}"
+
+
+class _MockHandler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.seen.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.keys.add((body["model"], self.headers["Authorization"]))
+        if not isinstance(answer := self.server.answer(body), tuple):
+            choices = [{"index": 0, "message": {"role": "assistant", "content": answer}, "finish_reason": "stop"}]
+            answer = 200, {}, {"choices": choices, "usage": {"prompt_tokens": 20, "completion_tokens": 10}}
+        status, headers, payload = answer
+        streamed = isinstance(payload, list)
+        text = (
+            "".join(f"data: {json.dumps(e)}\n\n" for e in payload) + "data: [DONE]\n\n"
+            if streamed
+            else json.dumps(payload)
+        )
+        with suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in {
+                "Content-Type": "text/event-stream" if streamed else "application/json",
+                **headers,
+            }.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass

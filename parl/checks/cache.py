@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from parl import __version__, paths
+from parl import __version__
 from parl.files import write_json
 from parl.runs import Run
 from parl.seeds import derive
@@ -19,12 +19,12 @@ class RunCache:
     """A key need not name the run's settings or models, but must name its policy if the value depends on that."""
 
     def __init__(self, run: Run, *conditions: object) -> None:
-        self.home = paths.DEFAULT_RUN.parent if run.folder.resolve() == paths.SHIPPED_AGENT else run.folder
+        self._folder = run.scratch / "baselines"
         settings = {name: value for name, value in asdict(run.settings).items() if name not in CHANGEABLE}
         self._conditions = __version__, settings, run.prompts, run.models, run.current_weights(), conditions
 
     def __call__(self, key: object, compute: Callable[[], Any]) -> Any:
-        path = self.home / "baselines" / f"{derive(key, self._conditions):016x}.json"
+        path = self._folder / f"{derive(key, self._conditions):016x}.json"
         try:
             return json.loads(path.read_text(encoding="utf-8"))
         except (OSError, ValueError):

@@ -11,7 +11,7 @@ from parl.history import History, alternating
 
 class Context(NamedTuple):
     history: History
-    human_reply: str  # empty in a corpus of openers
+    human_reply: str  # empty in a corpus of openers, and where it was thumbed down
     news: int  # 1 good, -1 bad, 0 unknown
 
 
@@ -21,10 +21,10 @@ def sample_contexts(corpora: Sequence[Corpus], split: str, count: int, opening: 
     by_corpus = []
     for corpus in corpora:
         contexts = []
-        for utterances, emotion in zip(corpus.dialogues(split), corpus.emotions(split), strict=True):
+        for row in corpus.splits[split].to_list():
+            utterances = row["utterances"]
             turn = 1 if opening else rng.randrange(1, max(2, min(len(utterances), 10)), 2)
-            contexts.append(
-                Context(alternating(utterances[:turn]), "".join(utterances[turn : turn + 1]), NEWS.get(emotion, 0))
-            )
+            reply = "" if -1 in row["ratings"][turn : turn + 1] else "".join(utterances[turn : turn + 1])
+            contexts.append(Context(alternating(utterances[:turn]), reply, NEWS.get(row["emotion"], 0)))
         by_corpus.append(rng.sample(contexts, len(contexts)))
     return [context for group in zip_longest(*by_corpus) for context in group if context][:count]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from parl.agent import Agent, load_model
+from parl.agent import Agent
 from parl.checks.cache import RunCache
 from parl.console import progress_bar
 from parl.history import History
@@ -19,7 +19,7 @@ BATCH = 100
 
 def generate_columns(run: Run, histories: Sequence[History], seed: int, device: str) -> dict[str, list[str]]:
     """Each finished batch is cached, so a stopped call resumes. An untuned responder has no `untuned` column."""
-    agent, cache, columns = Agent.from_run(run, device), RunCache(run, seed, device), {}
+    agent, cache, columns = Agent.from_run(run, device), RunCache(run, seed, device), dict[str, list[str]]()
 
     def column(name: str, speaker: Agent, prompt: str | None, show: Callable[[float, str], None]) -> list[list[str]]:
         def write(batch: Sequence[History]) -> list[list[str]]:
@@ -35,7 +35,7 @@ def generate_columns(run: Run, histories: Sequence[History], seed: int, device: 
     base = base_model(run.model_spec(run.settings.responder))
     with progress_bar("Generating", (3 if base else 2) * len(histories)) as show:
         if base:
-            untuned = replace(agent, speaker=Speaker(lambda: load_model(base, run.settings, device)))
+            untuned = replace(agent, speaker=Speaker(lambda: agent.loader.model("responder", base)))
             columns["untuned"] = [text for text, _ in column("untuned", untuned, NONE, show)]
             del untuned
             gc.collect()

@@ -12,6 +12,7 @@ from evaluation import plots
 from parl import runs
 from parl.agent import Agent
 from parl.history import History
+from parl.rewards import load_scorer
 from parl.runs import Run
 
 MOODS = {"negative": -1.01, "neutral": -0.3, "positive": 0.3}  # each one's lowest sentiment
@@ -32,8 +33,8 @@ def run_plots(run: Run, histories: Sequence[History], device: str) -> dict[str, 
         return agent, [choice.prompt for choice in choices], actions
 
     def use_by_mood() -> Any:
-        agent, names, _ = decisions()
-        sentiment = agent.observe.scorer.sentiment([history[-1]["content"] for history in histories])
+        names = decisions()[1]
+        sentiment = load_scorer().sentiment([history[-1]["content"] for history in histories])
         moods = pd.cut(sentiment, [*MOODS.values(), 1.01], labels=list(MOODS))
         return plots.heat_map(pd.crosstab(pd.Series(names), moods, normalize="columns"), "Share of that mood's turns")
 

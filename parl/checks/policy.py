@@ -7,39 +7,44 @@ from typing import Any
 import numpy as np
 
 from parl.checks.cache import RunCache
-from parl.comparison import Chooser, PromptTable, follow_chance, follow_policy, follow_prompt, play_out, summarise
+from parl.comparison import (
+    Chooser,
+    PromptTable,
+    first_dialogues,
+    follow_chance,
+    follow_policy,
+    follow_prompt,
+    paired_by_opener,
+    play_out,
+    summarise,
+    turn_record,
+)
 from parl.envs.world import World
+from parl.history import Opener
 from parl.prompts.sets import NONE
 from parl.runs import Run
 
 log = logging.getLogger(__name__)
 
-FINALISTS, SAMPLE_DIALOGUES = 3, 30
+FINALISTS = 3
 
 
 def check_policy(
-    run: Run, world: World, validation: Sequence[str], openers: Sequence[str], seed: int
+    run: Run, world: World, validation: Sequence[Opener], openers: Sequence[Opener], seed: int
 ) -> dict[str, Any]:
     cached = RunCache(run, seed, world.agent.speaker.responder.precision)  # baselines outlast further training
 
-    def play(name: str, choose: Chooser, openers: Sequence[str] = openers) -> list[dict[str, Any]]:
+    def play(name: str, choose: Chooser, openers: Sequence[Opener] = openers) -> list[dict[str, Any]]:
         log.info("Playing %d dialogues: %s", len(openers), name)
-        return [
-            {
-                "dialogue": number,
-                "user": episode.history[-1]["content"],
-                "prompt": b.prompt,
-                "reply": b.reply,
-                "reward": b.reward,
-            }
-            for number, episode, (b,) in play_out(world, openers, choose, seed)
-        ]
+        return list(map(turn_record, play_out(world, openers, choose, seed)))
 
     def pick_fixed() -> str:
         """Branching makes the short list. Those then play whole dialogues, where a prompt can tire by repetition."""
         log.info("Picking the best fixed prompt on %d validation dialogues", len(validation))
-        table = PromptTable.of(world, play_out(world, validation, follow_chance(world), seed, every_prompt=True))
-        finalists = [world.agent.space.names[index] for index in table.ranking()[:FINALISTS]]
+        finalists = world.agent.space.names
+        if not world.dialogue_reward:
+            table = PromptTable.of(world, play_out(world, validation, follow_chance(world), seed, every_prompt=True))
+            finalists = [finalists[index] for index in table.ranking()[:FINALISTS]]
         return max(finalists, key=lambda name: _mean_by_dialogue(play(name, follow_prompt(name), validation)).mean())
 
     def fixed(name: str) -> Any:
@@ -54,13 +59,15 @@ def check_policy(
     }
     rewards = {name: _mean_by_dialogue(rows) for name, rows in turns.items()}
     used = [turn["prompt"] for turn in turns["policy"]]
-    samples = [turn for turn in turns["policy"] if turn["dialogue"] < SAMPLE_DIALOGUES]
     return summarise(rewards, used, world.agent.space.names, best_fixed) | {
         "comparison": "whole dialogues",
-        "samples": sorted(samples, key=lambda turn: turn["dialogue"]),
+        "by_dialogue": paired_by_opener(openers, rewards),
+        "samples": first_dialogues(turns["policy"]),
     }
 
 
 def _mean_by_dialogue(turns: list[dict[str, Any]]) -> np.ndarray:
+    """The mean reward per turn, plus any for the whole dialogue."""
     dialogues = [turn["dialogue"] for turn in turns]
-    return np.bincount(dialogues, [turn["reward"] for turn in turns]) / np.bincount(dialogues)
+    per_turn, whole = (np.bincount(dialogues, [turn[key] for turn in turns]) for key in ("reward", "dialogue_reward"))
+    return per_turn / np.bincount(dialogues) + whole

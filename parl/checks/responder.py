@@ -96,7 +96,7 @@ def check_responder(world: World, contexts: Sequence[Context], judge: ActJudge |
     openers = [history[0]["content"] for history in histories]
     for _ in play_out(world, openers, follow_chance(world)):
         pass
-    counts = world.user.counts
+    counts = world.counts()
     faults = {kind: counts[f"user/{kind}"] for kind in ("empty", "echo", "role_slip")}
     failed = pd.Series(np.arange(max(1, counts["user/attempts"])) < sum(faults.values()))
     user = {

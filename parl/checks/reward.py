@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evaluation.stats import share, spearman
@@ -12,7 +13,9 @@ from parl.checks.contexts import Context
 from parl.corpora.labelling import label_reply
 from parl.corpora.rated import RatedTurn, bucket
 from parl.history import History
-from parl.rewards import RewardFunction
+from parl.rewards import HistoryReward
+from reward_models.judge import Judge
+from reward_models.ratings import Rated, auc
 
 UNSEEN_STOCK_PHRASES = (
     "Noted.", "Fair enough.", "You don't say.", "If you say so.", "I hear you.", "Go on, I'm listening.",
@@ -66,7 +69,9 @@ def tactful_against_tactless(agent: Agent, openers: Sequence[Context], count: in
     return pairs
 
 
-def check_reward(reward: RewardFunction, pairs: dict[str, list[Pair]], rated: Sequence[RatedTurn]) -> dict[str, Any]:
+def check_reward(
+    reward: HistoryReward, pairs: dict[str, list[Pair]], rated: Sequence[RatedTurn], thumbs: Sequence[Rated]
+) -> dict[str, Any]:
     """A tie counts as a loss."""
     preferences = {}
     for kind, rows in pairs.items():
@@ -78,6 +83,12 @@ def check_reward(reward: RewardFunction, pairs: dict[str, list[Pair]], rated: Se
         table = pd.DataFrame(rated)
         table["score"] = reward([turn.history for turn in rated], [turn.reply for turn in rated]).total
         result["fed_spearman"] = spearman(table, "score", "rating", "conversation")._asdict() | {"turns": len(rated)}
+    if len({each.liked for each in thumbs}) == 2:
+        histories, replies, liked, dialogues = zip(*thumbs, strict=True)
+        scores = reward(histories, replies).total
+        result["ratings_auc"] = auc(np.array(liked), scores, np.array(dialogues)) | {"turns": len(thumbs)}
+    if isinstance(judge := reward.functions.get("judge"), Judge):
+        result["judge"] = dict(judge.counts)
     return result
 
 

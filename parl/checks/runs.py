@@ -23,7 +23,20 @@ def compare_runs(folders: Sequence[Path]) -> dict[str, Any]:
     """Runs that differ only in their seed form a group. Intervals are over dialogues, with the seeds averaged."""
     opened = [Run.open(folder) for folder in folders]
     tables, timesteps = zip(*map(_closing_table, opened), strict=True)
-    if len({(run.settings.reward, run.weights["reward_models"]) for run in opened}) > 1:
+    if (
+        len(
+            {
+                (
+                    run.settings.reward,
+                    run.settings.dialogue_reward,
+                    run.settings.rubric,
+                    run.weights.get("reward_models"),
+                )
+                for run in opened
+            }
+        )
+        > 1
+    ):
         raise UserError(
             "These runs use different rewards, whose numbers cannot be compared. Compare runs with one reward."
         )

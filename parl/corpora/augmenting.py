@@ -108,7 +108,7 @@ def small_talk(prompts: Sequence[str], seed: int) -> list[LabelledDialogue]:
     """
     rng = random.Random(seed)
     dialogues = []
-    for utterances, _ in list(read_openers(paths.SAMPLE / "small_talk.txt")) * SMALL_TALK_REPEATS:
+    for utterances, *_ in list(read_openers(paths.SAMPLE / "small_talk.txt")) * SMALL_TALK_REPEATS:
         reply = utterances[-1]
         replies = {"none": reply, "ask": reply if "?" in reply else f"{reply} {rng.choice(_FOLLOW_UPS)}"}
         if "?" not in reply:

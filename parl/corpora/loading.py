@@ -15,14 +15,19 @@ from huggingface_hub import HfApi
 
 from parl import paths
 from parl.corpora.cleaning import clean, words
+from parl.corpora.logs import read_logs
 from parl.corpora.readers import SOURCES, RawDialogue, Source
 from parl.errors import UserError
+from parl.history import History, Opener, alternating, as_text, message
+from parl.seeds import derive
+from parl.settings import Settings
+from reward_models.ratings import Rated
 
 log = logging.getLogger(__name__)
 
 SPLITS = {"train": ("train",), "validation": ("validation", "valid", "dev"), "test": ("test",)}
 HUB_TIMEOUT_SECONDS = 4
-TELLING_WORDS = 10
+TELLING_WORDS, FEWEST_DIALOGUES = 10, 6
 
 _GOOD_NEWS = "excited proud grateful joyful impressed content confident hopeful"
 _BAD_NEWS = (
@@ -38,7 +43,7 @@ class Corpus:
     name: str
     source: str  # what `load_corpus` takes to find it again
     fingerprint: str
-    splits: datasets.DatasetDict  # columns: utterances (alternating, the user's first) and emotion
+    splits: datasets.DatasetDict  # columns: utterances (alternating, the user's first), emotion, system and ratings
 
     def dialogues(self, split: str) -> list[list[str]]:
         return self.splits[split].to_dict()["utterances"]
@@ -49,13 +54,20 @@ class Corpus:
     def openers(self, split: str) -> list[str]:
         return [utterances[0] for utterances in self.dialogues(split)]
 
+    def histories(self, split: str) -> list[History]:
+        """Whole dialogues, with their system messages."""
+        rows = self.splits[split].to_list()
+        return [
+            [message("system", row["system"])] * bool(row["system"]) + alternating(row["utterances"]) for row in rows
+        ]
+
 
 class _HubUnreachableError(UserError):
     pass
 
 
-def load_corpus(data: str | None = None) -> Corpus:
-    """`data` is a folder, `sample`, or a corpus name, sought in data/ and then on the Hub.
+def load_corpus(data: str | None = None, split_seed: int = 0) -> Corpus:
+    """`data` is a folder, a file of dialogues, `sample`, or a corpus name, sought in data/ and then on the Hub.
 
     Without it: DailyDialog, or the bundled sample when that cannot be had.
     """
@@ -70,17 +82,23 @@ def load_corpus(data: str | None = None) -> Corpus:
     if data == "sample":
         return _build("sample", "sample", _read_folder(paths.SAMPLE)[1])
     folder = Path(data).expanduser()
+    if folder.is_file():
+        return _split_logs(folder, split_seed)
     if not folder.exists() and data in SOURCES and SOURCES[data].hub_id:
         folder = Path("data", data)
         if not folder.is_dir():
             return _build(data, data, _read_hub(data, SOURCES[data]))
     if not folder.is_dir():
         raise UserError(
-            f"--data {data} is not a folder. Give a corpus's folder, or one of: dailydialog, empathetic_dialogues, "
-            "esconv, sample."
+            f"--data {data} is not a folder or a file. Give a corpus's folder, a file of dialogues, or one of: "
+            "dailydialog, empathetic_dialogues, esconv, sample."
         )
     name, raw = _read_folder(folder)
     return _build(name, str(folder.resolve()), raw)
+
+
+def load_corpora(settings: Settings) -> list[Corpus]:
+    return [load_corpus(data, settings.split_seed) for data in settings.data or (None,)]
 
 
 def _read_folder(folder: Path) -> tuple[str, dict[str, Iterable[RawDialogue]]]:
@@ -141,9 +159,8 @@ def _build(name: str, source: str, raw: Mapping[str, Iterable[RawDialogue]]) -> 
     """Clean the text, and hold out only dialogues that share neither an opener nor a long turn with an earlier one."""
     splits = {}
     seen: set[str] = set()
-    digest = hashlib.sha256()
     for split in SPLITS:
-        columns: dict[str, list] = {"utterances": [], "emotion": []}
+        kept = []
         for dialogue in raw[split]:
             utterances = [text for text in map(clean, dialogue.utterances) if text]
             if not utterances:
@@ -151,23 +168,73 @@ def _build(name: str, source: str, raw: Mapping[str, Iterable[RawDialogue]]) -> 
             # Some dialogues come again under a reworded opener, which their long turns give away.
             keys = {_key(text) for turn, text in enumerate(utterances) if not turn or text.count(" ") >= TELLING_WORDS}
             if split == "train" or not keys & seen:
-                columns["utterances"].append(utterances)
-                columns["emotion"].append(dialogue.emotion)
+                kept.append(RawDialogue(utterances, dialogue.emotion))
             seen |= keys
-        if not columns["utterances"]:
+        if not kept:
             repeats = "" if split == "train" else " whose opener is not in an earlier split"
             raise UserError(f"The {split} split of {source} has no dialogue{repeats}. Add some, or use --data sample.")
-        digest.update(json.dumps(columns["utterances"]).encode())
-        splits[split] = datasets.Dataset.from_dict(columns)
-    return Corpus(name, source, digest.hexdigest()[:16], datasets.DatasetDict(splits))
+        splits[split] = kept
+    return _corpus(name, source, splits)
 
 
-def mixed_openers(corpora: Sequence[Corpus], split: str) -> list[str]:
-    """The corpora's openers in a fixed shuffled order, taking turns, so that any first few are a fair sample."""
-    shuffled = [random.Random(0).sample(openers := corpus.openers(split), len(openers)) for corpus in corpora]
-    # One corpus may hold out what another trains on; `_build` has already seen to each corpus's own repeats.
-    trained = {_key(opener) for corpus in corpora for opener in corpus.openers("train")} if split != "train" else set()
-    return [opener for group in zip_longest(*shuffled) for opener in group if opener and _key(opener) not in trained]
+def _split_logs(path: Path, seed: int) -> Corpus:
+    """70%, 15% and 15%, with the text as it is. Dialogues in which the user says the same stay together."""
+    groups: dict[str, list[RawDialogue]] = {}
+    for dialogue in read_logs(path):
+        texts = [as_text(text).strip() for text in (dialogue.system, *dialogue.utterances)]
+        groups.setdefault(_key(" ".join(texts[1::2])), []).append(
+            RawDialogue(texts[1:], "", texts[0], dialogue.ratings)
+        )
+    groups.pop("", None)
+    if len(groups) < FEWEST_DIALOGUES:
+        raise UserError(f"{path} holds {len(groups)} different dialogues, and {FEWEST_DIALOGUES} are needed. Add some.")
+    keys, held = sorted(groups, key=lambda key: derive(seed, key)), max(2, round(0.15 * len(groups)))
+    parts = {"train": keys[2 * held :], "validation": keys[held : 2 * held], "test": keys[:held]}
+    return _corpus(
+        "logs", str(path.resolve()), {s: [d for key in part for d in groups[key]] for s, part in parts.items()}
+    )
+
+
+def _corpus(name: str, source: str, splits: Mapping[str, Sequence[RawDialogue]]) -> Corpus:
+    digest, tables = hashlib.sha256(), {}
+    for split, dialogues in splits.items():
+        columns = dict(zip(RawDialogue._fields, map(list, zip(*dialogues, strict=True)), strict=True))
+        digest.update(json.dumps(columns["utterances"] + list(filter(None, columns["system"]))).encode())
+        tables[split] = datasets.Dataset.from_dict(columns)
+    return Corpus(name, source, digest.hexdigest()[:16], datasets.DatasetDict(tables))
+
+
+def mixed_openers(corpora: Sequence[Corpus], split: str, whole: bool = False) -> list[Opener]:
+    """The corpora's openers in a fixed shuffled order, taking turns, so that any first few are a fair sample.
+
+    With `whole`, each comes with the rest of its dialogue. Held-out ones are neither trained on nor given twice.
+    """
+
+    def keyed(corpus: Corpus, split: str) -> list[tuple[str, Opener]]:
+        found: list[tuple[str, Opener]] = []
+        for history in corpus.histories(split):
+            start = history if whole else history[: 1 + (history[0]["role"] == "system")]
+            key = _key(" ".join(each["content"] for each in start if each["role"] == "user"))
+            found.append((key, start if len(start) > 1 else start[0]["content"]))
+        return found
+
+    shuffled = [random.Random(0).sample(rows := keyed(corpus, split), len(rows)) for corpus in corpora]
+    mixed = [row for group in zip_longest(*shuffled) for row in group if row]
+    if split == "train":
+        return [opener for _, opener in mixed]
+    earlier = list(SPLITS)[: list(SPLITS).index(split)]
+    seen = {key for corpus in corpora for name in earlier for key, _ in keyed(corpus, name)}
+    return list({key: opener for key, opener in mixed if key not in seen}.values())
+
+
+def rated_replies(corpora: Sequence[Corpus], split: str) -> list[Rated]:
+    rows = [row for corpus in corpora for row in corpus.splits[split].to_list()]
+    return [
+        Rated(alternating(row["utterances"][:turn]), row["utterances"][turn], rating > 0, number)
+        for number, row in enumerate(rows)
+        for turn, rating in enumerate(row["ratings"])
+        if rating
+    ]
 
 
 def _key(opener: str) -> str:

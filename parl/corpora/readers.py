@@ -13,6 +13,8 @@ from parl.files import read_lines
 class RawDialogue(NamedTuple):
     utterances: list[str]  # alternating, the user's first
     emotion: str = ""
+    system: str = ""
+    ratings: tuple[int, ...] = ()  # for each utterance: 1 thumbs up, -1 down, 0 none
 
 
 def read_dailydialog(path: Path) -> Iterator[RawDialogue]:

@@ -1,6 +1,7 @@
 """The dialogue environment: batched for SB3, and as a Gymnasium environment that is a batch of one.
 
-The turn limit and a farewell are both truncation, so ending early neither pays nor costs.
+The turn limit and a farewell are both truncation, so ending early neither pays nor costs. Only with a reward for
+the whole dialogue do they terminate it.
 """
 
 from collections.abc import Sequence
@@ -15,8 +16,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from parl import paths
-from parl.corpora.loading import load_corpus
+from parl.corpora.loading import load_corpus, mixed_openers
 from parl.envs.world import Branch, Episode, World
+from parl.history import Opener
 from parl.observation import LIMIT
 from parl.runs import Run
 from parl.seeds import derive
@@ -28,6 +30,7 @@ class Siblings(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     next_observations: np.ndarray | None
+    terminal: np.ndarray | bool = False
 
 
 @lru_cache(maxsize=4)
@@ -43,7 +46,13 @@ class DialogueVecEnv(VecEnv):
     """
 
     def __init__(
-        self, world: World, openers: Sequence[str], count: int, seed: int = 0, branches: int = 1, lookahead: bool = True
+        self,
+        world: World,
+        openers: Sequence[Opener],
+        count: int,
+        seed: int = 0,
+        branches: int = 1,
+        lookahead: bool = True,
     ) -> None:
         self.world, self.openers, self.lookahead = world, openers, lookahead
         self.branches = min(branches, len(world.agent.space.names))
@@ -70,7 +79,10 @@ class DialogueVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.advance(self._actions)
         for row in np.flatnonzero(dones):
-            infos[row] |= {"terminal_observation": observations[row], "TimeLimit.truncated": True}
+            infos[row] |= {
+                "terminal_observation": observations[row],
+                "TimeLimit.truncated": not self.world.dialogue_reward,
+            }
             self.episodes[row] = self._next_episode()
         return self.observe() if dones.any() else observations, rewards, dones, infos
 
@@ -90,7 +102,10 @@ class DialogueVecEnv(VecEnv):
         rewards = np.array([[branch.reward for branch in group] for group in self.latest], np.float32)
         infos = [asdict(group[0]) for group in self.latest]
         for row, info in enumerate(infos if self.branches > 1 else []):
-            info["siblings"] = Siblings(tried[row], rewards[row], following[row])
+            ends = [
+                bool(self.world.dialogue_reward) and self.world.is_over(b.after(before[row])) for b in self.latest[row]
+            ]
+            info["siblings"] = Siblings(tried[row], rewards[row], following[row], np.array(ends))
         return self.observe(), rewards[:, 0], np.array(list(map(self.world.is_over, self.episodes))), infos
 
     def state(self) -> dict[str, Any]:
@@ -131,7 +146,7 @@ class DialogueEnv(gymnasium.Env):
 
     metadata = {"render_modes": ["ansi"], "render_fps": 1}
 
-    def __init__(self, world: World, openers: Sequence[str], render_mode: str | None = None) -> None:
+    def __init__(self, world: World, openers: Sequence[Opener], render_mode: str | None = None) -> None:
         self._batch = DialogueVecEnv(world, openers, 1)
         self.observation_space, self.action_space = self._batch.observation_space, self._batch.action_space
         self.render_mode = render_mode
@@ -141,13 +156,14 @@ class DialogueEnv(gymnasium.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self._batch.seed(int(self.np_random.integers(2**31)))
-        return self._batch.reset()[0], {"user_turn": self._batch.episodes[0].history[0]["content"]}
+        return self._batch.reset()[0], {"user_turn": self._batch.episodes[0].history[-1]["content"]}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not self._batch.episodes or self._batch.episodes[0].history[-1]["role"] != "user":
             raise gymnasium.error.ResetNeeded("There is no user turn to answer. Call reset().")
         observations, _, dones, infos = self._batch.advance(np.asarray(action)[None])
-        return observations[0], infos[0]["reward"], False, bool(dones[0]), infos[0]
+        terminated = bool(dones[0] and self._batch.world.dialogue_reward)
+        return observations[0], infos[0]["reward"], terminated, bool(dones[0]) and not terminated, infos[0]
 
     def render(self) -> Any:
         return "\n".join(f"{m['role']}: {m['content']}" for episode in self._batch.episodes for m in episode.history)
@@ -158,7 +174,7 @@ def make_env(
 ) -> DialogueEnv:
     """`gymnasium.make("parl/Dialogue-v0")`: the models, prompts and reward of a run, or of the shipped agent."""
     world = World.from_run(Run.open(Path(run_dir or paths.SHIPPED_AGENT)), trained=False)
-    return DialogueEnv(world, load_corpus(data).openers(split), render_mode)
+    return DialogueEnv(world, mixed_openers([load_corpus(data)], split, world.user is None), render_mode)
 
 
 make_env.metadata = DialogueEnv.metadata  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from parl.console import err
 from parl.history import History, as_history
+from parl.seeds import derive
 from parl.speech import Speaker
 from seq2seq.responder import Request
 
@@ -16,18 +17,24 @@ class User(Protocol):
     def open(self, opener: str) -> str:
         """The first turn, given one from the corpus."""
 
-    def answer(self, histories: Sequence[History], seeds: Sequence[int]) -> list[str]: ...
+    def answer(self, histories: Sequence[History], dialogues: Sequence[int]) -> list[str]:
+        """`dialogues` holds the seed of each history's dialogue."""
 
 
 class SimulatedUser:
-    def __init__(self, speaker: Speaker) -> None:
-        self.speaker, self.counts = speaker, speaker.counts
+    def __init__(self, speaker: Speaker, personas: Sequence[str] = ()) -> None:
+        self.speaker, self.counts, self._personas = speaker, speaker.counts, personas or [""]
 
     def open(self, opener: str) -> str:
         return opener
 
-    def answer(self, histories: Sequence[History], seeds: Sequence[int]) -> list[str]:
-        return self.speaker.say([Request(h, role="user", seed=seed) for h, seed in zip(histories, seeds, strict=True)])
+    def answer(self, histories: Sequence[History], dialogues: Sequence[int]) -> list[str]:
+        return self.speaker.say(list(map(self.request, histories, dialogues)))
+
+    def request(self, history: History, dialogue: int) -> Request:
+        return Request(
+            history, self._personas[dialogue % len(self._personas)], "user", derive(dialogue, len(history) - 1)
+        )
 
 
 class Person:
@@ -40,7 +47,7 @@ class Person:
         err.print(f"\nA new dialogue. Type its opening, or press Enter for: {opener}", style="dim")
         return self._read() or opener
 
-    def answer(self, histories: Sequence[History], seeds: Sequence[int]) -> list[str]:
+    def answer(self, histories: Sequence[History], dialogues: Sequence[int]) -> list[str]:
         answers = []
         for history in histories:
             err.print(f"bot> {history[-1]['content']}")

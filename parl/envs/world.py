@@ -1,25 +1,29 @@
 """One turn of many dialogues: replies under the given prompts, the user's answers, and the rewards."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from parl.agent import Agent, load_speaker
+from parl.agent import Agent
 from parl.envs.users import SimulatedUser, User
 from parl.errors import UserError
-from parl.history import History, message
+from parl.history import History, Opener, message, spoken
 from parl.prompts.spaces import Choice
 from parl.rewards import RewardFunction
 from parl.runs import Run
 from parl.seeds import derive
 from parl.speech import is_farewell
+from seq2seq.ledger import Ledger
 
 
 @dataclass(frozen=True)
 class Episode:
     seed: int  # with the turn, the role and the attempt, this decides all of its sampling
     history: History
+    logged: History | None = None  # what came next, if the dialogue follows a log whatever the agent says
 
     @property
     def turn_seed(self) -> int:
@@ -37,6 +41,8 @@ class Branch:
     parts: dict[str, float] = field(default_factory=dict)
 
     def after(self, episode: Episode) -> Episode:
+        if episode.logged:
+            return Episode(episode.seed, episode.history + episode.logged[:2], episode.logged[2:])
         turns = [message("assistant", self.reply)] + [message("user", self.user_turn)] * bool(self.user_turn)
         return Episode(episode.seed, episode.history + turns)
 
@@ -44,22 +50,50 @@ class Branch:
 @dataclass
 class World:
     agent: Agent
-    user: User
-    reward: RewardFunction
+    user: User | None  # none if the dialogues follow logs
     utterances: int = 10
 
     @classmethod
-    def from_run(cls, run: Run, device: str = "auto", trained: bool = True) -> "World":
-        agent, settings = Agent.from_run(run, device, trained), run.settings
-        speaker = agent.speaker if settings.user in (None, settings.responder) else load_speaker(run, "user", device)
-        return cls(agent, SimulatedUser(speaker), agent.reward, settings.utterances)
+    def from_run(
+        cls, run: Run, device: str = "auto", trained: bool = True, ledger: Ledger | None = None, trust: bool = False
+    ) -> "World":
+        return cls.around(Agent.from_run(run, device, trained, ledger, trust))
 
-    def start(self, opener: str, seed: int) -> Episode:
-        return Episode(seed, [message("user", self.user.open(opener))])
+    @classmethod
+    def around(cls, agent: Agent) -> "World":
+        settings = agent.loader.settings
+        speaker = agent.speaker if settings.model("user") == settings.responder else agent.loader.speaker("user")
+        return cls(
+            agent, None if settings.from_logs else SimulatedUser(speaker, settings.personas), settings.utterances
+        )
+
+    @cached_property
+    def reward(self) -> RewardFunction:
+        return self.agent.reward
+
+    @cached_property
+    def dialogue_reward(self) -> Callable[[Sequence[History]], np.ndarray] | None:
+        """Added to the last turn's reward. With one, a dialogue terminates; without, it is only ever cut off."""
+        return self.agent.loader.dialogue_reward()
+
+    def counts(self) -> Counter[str]:
+        """Attempts and faults of the responder, the user and any judge."""
+        judged = getattr(getattr(self.reward, "functions", {}).get("judge"), "counts", {})
+        spoke = self.agent.speaker.counts | (self.user.counts if self.user else Counter())
+        return spoke | Counter({f"judge/{name}": count for name, count in judged.items()})
+
+    def start(self, opener: Opener, seed: int) -> Episode:
+        given = [message("user", opener)] if isinstance(opener, str) else opener
+        first = len(given) - len(spoken(given))  # system messages come first
+        if self.user is None:
+            return Episode(seed, given[: first + 1], given[first + 1 :])
+        return Episode(seed, [*given[:first], message("user", self.user.open(given[first]["content"]))])
 
     def is_over(self, episode: Episode) -> bool:
         last = episode.history[-1]
-        return len(episode.history) >= self.utterances or last["role"] != "user" or is_farewell(last["content"])
+        if last["role"] != "user" or episode.logged is not None:
+            return last["role"] != "user"
+        return len(spoken(episode.history)) >= self.utterances or is_farewell(last["content"])
 
     def play(
         self, episodes: Sequence[Episode], prompts: Sequence[Sequence[Choice]], answer_all: bool = False
@@ -68,31 +102,40 @@ class World:
 
         Siblings share their random numbers, so they differ by the prompt and as little as possible by chance.
         """
-        rows = [(episode, choice) for episode, tried in zip(episodes, prompts, strict=True) for choice in tried]
-        histories, choices = [episode.history for episode, _ in rows], [choice for _, choice in rows]
-        seeds = [episode.turn_seed for episode, _ in rows]
-        replies = self.agent.speak(histories, choices, seeds)
+        states = [episode for episode, tried in zip(episodes, prompts, strict=True) for _ in tried]
+        histories, choices = [state.history for state in states], [choice for tried in prompts for choice in tried]
+        replies = self.agent.speak(histories, choices, [state.turn_seed for state in states])
         branches = list(map(Branch, (choice.prompt for choice in choices), replies))
         starts = np.cumsum([0, *map(len, prompts)]).tolist()
 
-        if answer_all or self.reward.needs_user_turn:
-            asked = list(range(len(rows)))
+        if answer_all or self.reward.needs_user_turn or self.dialogue_reward:
+            asked = list(range(len(states)))
         else:
-            asked = [row for row in starts[:-1] if len(histories[row]) + 2 < self.utterances]
-        if asked := [row for row in asked if replies[row]]:
-            answers = self.user.answer(
-                [branches[row].after(rows[row][0]).history for row in asked], [seeds[r] for r in asked]
-            )
-            for row, answer in zip(asked, answers, strict=True):
-                branches[row].user_turn = answer
+            asked = [row for row in starts[:-1] if len(spoken(histories[row])) + 2 < self.utterances]
+        self._answer([(states[row], branches[row]) for row in asked if replies[row]])
+        self._score(states, branches)
+        return [branches[start:end] for start, end in zip(starts, starts[1:], strict=False)]
 
-        scores = self.reward(histories, replies, [branch.user_turn for branch in branches])
+    def _answer(self, rows: Sequence[tuple[Episode, Branch]]) -> None:
+        if self.user and rows:
+            histories = [branch.after(state).history for state, branch in rows]
+            answers = self.user.answer(histories, [state.seed for state, _ in rows])
+            for (_, branch), answer in zip(rows, answers, strict=True):
+                branch.user_turn = answer
+
+    def _score(self, states: Sequence[Episode], branches: Sequence[Branch]) -> None:
+        replies, answers = [branch.reply for branch in branches], [branch.user_turn for branch in branches]
+        scores = self.reward([state.history for state in states], replies, answers)
         totals = np.array(scores.total, float)
-        if totals.shape != (len(rows),) or not np.isfinite(totals).all():
+        if totals.shape != (len(branches),) or not np.isfinite(totals).all():
             raise UserError(
                 f"The reward '{self.reward.name}' must give one finite number for each reply. Mend it and resume."
             )
+        parts = dict(scores.parts)
+        if self.dialogue_reward:
+            parts["dialogue"], following = np.zeros(len(totals)), list(map(Branch.after, branches, states))
+            if ended := [row for row, episode in enumerate(following) if self.is_over(episode)]:
+                parts["dialogue"][ended] = self.dialogue_reward([following[row].history for row in ended])
+            totals += parts["dialogue"]
         for row, branch in enumerate(branches):
-            branch.reward = float(totals[row])
-            branch.parts = {name: float(values[row]) for name, values in scores.parts.items()}
-        return [branches[start:end] for start, end in zip(starts, starts[1:], strict=False)]
+            branch.reward, branch.parts = float(totals[row]), {name: float(each[row]) for name, each in parts.items()}

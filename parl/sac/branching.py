@@ -105,11 +105,11 @@ class BranchingSAC(PromptSAC):
         """SB3's update, with the critic's loss taken over whole groups."""
         self._update_learning_rate()
         for _ in range(gradient_steps):
-            observations, tried, rewards, following = self.replay_buffer.sample(batch_size)
+            observations, tried, rewards, following, terminal = self.replay_buffer.sample(batch_size)
             actions, log_prob = self.actor.action_log_prob(observations)
             alpha = self._entropy_coefficient(log_prob)
 
-            critic_loss = self._critic_loss(observations, tried, rewards + self._future(following, alpha))
+            critic_loss = self._critic_loss(observations, tried, rewards + ~terminal * self._future(following, alpha))
             _descend(self.critic.optimizer, critic_loss)
 
             with torch.no_grad():
@@ -135,7 +135,7 @@ class BranchingSAC(PromptSAC):
 
     @torch.no_grad()
     def _future(self, following: torch.Tensor, alpha: torch.Tensor) -> torch.Tensor | float:
-        """The discounted soft value of each sibling's next state. Dialogues are only ever truncated, so all count."""
+        """The discounted soft value of each sibling's next state."""
         if not self.gamma:
             return 0.0
         states, critic = following.flatten(0, 1), self.critic_target

@@ -20,17 +20,19 @@ class SiblingBuffer(BaseBuffer):
         self.observations = np.zeros((self.buffer_size, *self.obs_shape), np.float32)
         self.actions = np.zeros((self.buffer_size, branches, self.action_dim), np.float32)
         self.rewards = np.zeros((self.buffer_size, branches), np.float32)
+        self.terminal = np.zeros((self.buffer_size, branches), bool)
         self.next_observations = np.zeros((self.buffer_size, branches if lookahead else 0, *self.obs_shape), np.float32)
 
     def add(self, observation: np.ndarray, siblings: Siblings) -> None:
         self.observations[self.pos], self.actions[self.pos], self.rewards[self.pos] = observation, *siblings[:2]
+        self.terminal[self.pos] = siblings.terminal
         if siblings.next_observations is not None:
             self.next_observations[self.pos] = siblings.next_observations
         self.pos = (self.pos + 1) % self.buffer_size
         self.full |= self.pos == 0
 
     def _get_samples(self, batch_inds: np.ndarray, env: Any = None) -> Any:
-        arrays = self.observations, self.actions, self.rewards, self.next_observations
+        arrays = self.observations, self.actions, self.rewards, self.next_observations, self.terminal
         return tuple(torch.from_numpy(array[batch_inds]) for array in arrays)
 
 

@@ -5,83 +5,122 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from parl import paths, runs
-from parl.agent import Agent, load_model
-from parl.corpora.loading import Corpus, load_corpus
-from parl.envs.users import SimulatedUser
+from parl.agent import Agent
+from parl.corpora.loading import Corpus, load_corpora
 from parl.envs.world import World
 from parl.errors import UserError
 from parl.history import History, alternating
-from parl.observation import Observer
+from parl.licence import rests_on_non_commercial
+from parl.loader import Loader
+from parl.observation import Observer, PlainObserver
 from parl.prompts.sets import load_prompts
 from parl.prompts.spaces import build_space, reachable_prompts
-from parl.rewards import HistoryReward, load_scorer
 from parl.runs import Run
 from parl.settings import CHANGEABLE, Settings, flag
-from parl.speech import Speaker
-from reward_models.rewards import parse_terms
+from reward_models import ratings, scorer
+from reward_models.encoder import DEFAULT_ENCODER, Encoder, Memory
+from reward_models.rewards import RANGES, parse_terms
+from seq2seq import CARD
 from seq2seq.devices import pick_device
+from seq2seq.ledger import Ledger
+from seq2seq.models import cached_commit
 
 OBSERVER_HISTORIES = 600
 
 
-def prepare(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
+def prepare(folder: Path, settings: Settings, trust: bool = True) -> tuple[Run, World, list[Corpus]]:
+    """`trust` is false if the settings came from the folder, so that code named there is not imported."""
     parse_terms(settings.reward)
     # Absolute, so that the run opens from any working directory.
-    places = {name: getattr(settings, name) for name in ("responder", "user", "reward_models", "prompts")}
+    places = {name: getattr(settings, name) for name in ("responder", "user", "judge", "reward_models", "prompts")}
     local = {
         k: str(Path(v).resolve()) for k, v in places.items() if v and v not in ("default", "paper") and Path(v).exists()
     }
-    settings = replace(settings, **local)  # type: ignore[arg-type]
+    settings = replace(settings.checked(), **local)  # type: ignore[arg-type]
     # A run that failed before its first save holds nothing, so it must not stand in the way of the corrected command.
-    return (_resume if Run.exists(folder) and Run.has_weights(folder) else _create)(folder, settings)
+    return (
+        _resume(folder, settings, trust)
+        if Run.exists(folder) and Run.has_weights(folder)
+        else _create(folder, settings)
+    )
+
+
+def prompts_of(settings: Settings) -> dict[str, str]:
+    return reachable_prompts(settings.action_space, load_prompts(settings.prompts))
+
+
+def build(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
+    """A new run with everything loaded and nothing written, so that a mistake leaves no half-made folder."""
+    prompts, corpora = prompts_of(settings), load_corpora(settings)
+    settings = replace(settings, data=tuple(corpus.source for corpus in corpora))
+    loader = Loader(settings, settings.device, reward_models=_reward_models(settings), trust=True)
+    loader.ledger = _ledger(folder, settings)
+    speaker = loader.speaker("responder")
+    models = {"responder": speaker.responder}
+    histories, turns = _training_histories(corpora, settings.utterances), bool(settings.dialogue_reward)
+    observe: Observer
+    if _uses_scorer(settings) and settings.observation != "plain":
+        observe = Observer.fit(loader.scorer(), histories, turns)
+    else:
+        encoder = Encoder(device=str(pick_device(settings.device)))
+        encoder.revision = cached_commit(DEFAULT_ENCODER)
+        observe = PlainObserver.fit(Memory(encoder), histories, turns)
+    space = build_space(settings.action_space, prompts, observe.embed)
+    world = World.around(Agent(prompts, space, observe, speaker, loader))
+    world.reward  # noqa: B018  (a wrong one should fail now)
+    if user := getattr(world.user, "speaker", None):
+        models["user"] = user.responder
+    pins = {role: {"revision": model.revision, "precision": model.precision} for role, model in models.items()}
+    run = Run(folder, settings, _describe(corpora), pins, {}, prompts, space.to_json(), observe.to_json())
+    run.non_commercial = _non_commercial_parts(settings, corpora)
+    return run, world, corpora
+
+
+def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
+    if Run.has_weights(folder):
+        raise UserError(f"{folder} holds weights but no {runs.CONFIG}. Restore that file, or use another --run-dir.")
+    for part in (runs.REWARD_MODELS, runs.RESPONDER):
+        if (folder / part).exists() and not Run.exists(folder):
+            raise UserError(f"A run in {folder} would overwrite {folder / part}. Use a --run-dir of its own.")
+    run, world, corpora = build(folder, settings)
+    run.write_config()  # first, so that the copies are known to be the run's own
+    if _uses_scorer(settings) or "ratings" in parse_terms(settings.reward):
+        runs.copy_files(_reward_models(settings), folder / runs.REWARD_MODELS)
+    if "default" in (settings.responder, settings.user):
+        runs.copy_files(paths.SHIPPED_RESPONDER, folder / runs.RESPONDER)
+    run.weights = run.current_weights()
+    run.write_config()
+    return run, world, corpora
 
 
 def _describe(corpora: list[Corpus]) -> list[dict[str, str]]:
     return [{"name": c.name, "source": c.source, "fingerprint": c.fingerprint} for c in corpora]
 
 
-def _prompts(settings: Settings) -> dict[str, str]:
-    return reachable_prompts(settings.action_space, load_prompts(settings.prompts))
+def _ledger(folder: Path, settings: Settings) -> Ledger:
+    return Ledger(folder / runs.CALLS, settings.max_requests, settings.max_cost)
 
 
-def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
-    """Everything is loaded before anything is written, so a mistake leaves no half-made run."""
-    if Run.has_weights(folder):
-        raise UserError(f"{folder} holds weights but no {runs.CONFIG}. Restore that file, or use another --run-dir.")
-    for part in (runs.REWARD_MODELS, runs.RESPONDER):
-        if (folder / part).exists() and not Run.exists(folder):
-            raise UserError(f"A run in {folder} would overwrite {folder / part}. Use a --run-dir of its own.")
-    prompts = _prompts(settings)
-    corpora = [load_corpus(data) for data in settings.data or (None,)]
-    settings = replace(settings, data=tuple(corpus.source for corpus in corpora))
+def _reward_models(settings: Settings) -> Path:
+    return paths.SHIPPED_REWARDS if settings.reward_models == "default" else Path(settings.reward_models)
 
-    def speaker(spec: str) -> Speaker:
-        source = str(paths.SHIPPED_RESPONDER) if spec == "default" else spec
-        model = load_model(source, settings, settings.device, precision=settings.precision)
-        return Speaker(lambda: model, settings.drops_repeats(spec))
 
-    speakers = {"responder": speaker(settings.responder)}
-    speakers["user"] = (
-        speakers["responder"] if settings.user in (None, settings.responder) else speaker(str(settings.user))
-    )
-    reward_models = paths.SHIPPED_REWARDS if settings.reward_models == "default" else Path(settings.reward_models)
-    scorer = load_scorer(reward_models, str(pick_device(settings.device)))
-    space = build_space(settings.action_space, prompts, lambda texts: scorer.encoder(texts)[0])
-    observe = Observer.fit(scorer, _training_histories(corpora, settings.utterances))
+def _uses_scorer(settings: Settings) -> bool:
+    return settings.observation == "full" or bool(RANGES.keys() & parse_terms(settings.reward))
 
-    models = {
-        role: {"revision": s.responder.revision, "precision": s.responder.precision} for role, s in speakers.items()
+
+def _non_commercial_parts(settings: Settings, corpora: list[Corpus]) -> list[str]:
+    def card(spec: str) -> Path:
+        return (paths.SHIPPED_RESPONDER if spec == "default" else Path(spec)) / CARD
+
+    rewards = [scorer.CARD] * _uses_scorer(settings) + [ratings.CARD] * ("ratings" in parse_terms(settings.reward))
+    parts = {
+        "data": rests_on_non_commercial(corpus.name for corpus in corpora),
+        "responder": rests_on_non_commercial(cards=[card(settings.responder)]),
+        "user": rests_on_non_commercial(cards=[card(settings.user)] if settings.user else []),
+        "reward_models": rests_on_non_commercial(cards=[_reward_models(settings) / name for name in rewards]),
     }
-    run = Run(folder, settings, _describe(corpora), models, {}, prompts, space.to_json(), observe.to_json())
-    run.write_config()  # first, so that the copies are known to be the run's own
-    runs.copy_files(reward_models, folder / runs.REWARD_MODELS)
-    if "default" in (settings.responder, settings.user):
-        runs.copy_files(paths.SHIPPED_RESPONDER, folder / runs.RESPONDER)
-    run.weights = run.current_weights()
-    run.write_config()
-    agent = Agent(prompts, space, observe, speakers["responder"], HistoryReward(settings.reward, scorer))
-    world = World(agent, SimulatedUser(speakers["user"]), agent.reward, settings.utterances)
-    return run, world, corpora
+    return [name for name, rests in parts.items() if rests]
 
 
 def _training_histories(corpora: list[Corpus], utterances: int) -> list[History]:
@@ -93,11 +132,11 @@ def _training_histories(corpora: list[Corpus], utterances: int) -> list[History]
     ]
 
 
-def _resume(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
+def _resume(folder: Path, settings: Settings, trust: bool) -> tuple[Run, World, list[Corpus]]:
     run = Run.open(folder)
     # Data and prompts are compared by content, since their files may have moved.
     differences = [
-        f"{flag(name)} is {getattr(settings, name)}, and the run has {stored}"
+        f"{flag(name)} is {getattr(settings, name)!s:.60}, and the run has {stored!s:.60}"
         for name, stored in asdict(run.settings).items()
         if name not in {*CHANGEABLE, "data", "prompts"} and getattr(settings, name) != stored
     ]
@@ -106,9 +145,9 @@ def _resume(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
         f"the weights of {flag(name)} have changed" for name in run.weights if current.get(name) != run.weights[name]
     ]
     file_is_gone = settings.prompts == run.settings.prompts and not Path(settings.prompts).is_file()
-    if not file_is_gone and _prompts(settings) != run.prompts:
+    if not file_is_gone and prompts_of(settings) != run.prompts:
         differences.append(f"--prompts {settings.prompts} differs from the run's prompts")
-    corpora = [] if differences else [load_corpus(data) for data in settings.data or run.settings.data]
+    corpora = [] if differences else load_corpora(settings if settings.data else run.settings)
     if corpora and [corpus.fingerprint for corpus in corpora] != [corpus["fingerprint"] for corpus in run.data]:
         differences.append(f"--data holds other dialogues than the run's ({', '.join(c['name'] for c in run.data)})")
     if differences:
@@ -116,4 +155,6 @@ def _resume(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]
             f"Cannot resume {folder}: {'; '.join(differences)}. To start a new run, give another --run-dir."
         )
     run.settings, run.data = replace(settings, data=tuple(corpus.source for corpus in corpora)), _describe(corpora)
-    return run, World.from_run(run, settings.device, trained=False), corpora
+    world = World.from_run(run, settings.device, False, _ledger(folder, settings), trust)
+    world.reward  # noqa: B018  (a wrong one should fail now)
+    return run, world, corpora

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,17 +15,21 @@ import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from parl import runs
+from parl.checks.policy import check_policy
 from parl.comparison import (
     Chooser,
     PromptTable,
     Turn,
+    first_dialogues,
     follow_chance,
     follow_policy,
     held_out,
+    paired_by_opener,
     play_out,
     rewards_per_turn,
     summarise,
     transcripts,
+    turn_record,
 )
 from parl.console import progress_bar
 from parl.corpora.loading import mixed_openers
@@ -34,37 +38,60 @@ from parl.envs.users import Person
 from parl.envs.world import World
 from parl.errors import UserError
 from parl.files import locked, write_atomically, write_json
+from parl.history import Opener
 from parl.policy import Policy
 from parl.runs import Run
 from parl.sac.branching import BranchingSAC
 from parl.sac.learner import PromptSAC
 from parl.sac.preparing import prepare
 from parl.sac.ridge import RidgeLearner
-from parl.seeds import derive
 from parl.settings import Settings
+from seq2seq.ledger import BudgetSpentError
 
 log = logging.getLogger(__name__)
 
 SLOW_SAVE_SECONDS, FORECAST_AFTER_SECONDS = 1, 20
 
 
-def train(folder: Path, settings: Settings) -> dict[str, Any] | None:
+def train(folder: Path, settings: Settings, trust: bool = True) -> dict[str, Any] | None:
     """Train or resume the run in `folder`. Returns the closing comparison, unless `eval_dialogues` is 0."""
-    settings = settings.checked()
     with locked(folder):
-        run, world, corpora = prepare(folder, settings)
-        openers = {split: mixed_openers(corpora, split) for split in ("train", "validation", "test")}
-        if settings.eval_dialogues and len(openers[settings.eval_split]) < 2:
+        run, world, corpora = prepare(folder, settings, trust)
+        openers = {
+            split: mixed_openers(corpora, split, settings.from_logs) for split in ("train", "validation", "test")
+        }
+        if not openers["validation"] or (settings.eval_dialogues and len(openers[settings.eval_split]) < 2):
             raise UserError(
-                f"An interval needs at least 2 {settings.eval_split} dialogues. Add some, or --eval-dialogues 0."
+                f"This needs 1 validation dialogue, and 2 {settings.eval_split} dialogues for an interval, that open "
+                "unlike any training dialogue. Add some, or use --from-logs, or --eval-dialogues 0."
             )
         trainer = Trainer(run, world, openers)
-        trainer.train()
-        return trainer.evaluate() if settings.eval_dialogues else None
+        try:
+            trainer.train()
+            return trainer.evaluate() if settings.eval_dialogues else None
+        except BudgetSpentError as stop:
+            log.warning("Stopped. %s", stop)
+            return None
+        finally:
+            _note_usage(world)
+
+
+def _note_usage(world: World) -> None:
+    if (ledger := world.agent.loader.ledger) and (spent := ledger.spent).requests:
+        log.info("Remote calls so far: %d, with %d input and %d output tokens, at a cost of %.4g.", *spent)
+    counts = world.counts()
+    if 3 * counts["assistant/cut_off"] > counts["assistant/attempts"]:
+        log.warning("Over a third of the replies were cut off. A higher --max-new-tokens would let them end.")
+    if counts["judge/unreadable"]:
+        log.warning(
+            "The judge gave %d unreadable answers; %d replies got no mark.",
+            counts["judge/unreadable"],
+            counts["judge/unmarked"],
+        )
 
 
 class Trainer:
-    def __init__(self, run: Run, world: World, openers: dict[str, list[str]]) -> None:
+    def __init__(self, run: Run, world: World, openers: Mapping[str, Sequence[Opener]]) -> None:
         self.run, self.world, self.openers = run, world, openers
         self.settings = settings = run.settings
         training_world = replace(world, user=Person()) if settings.IO else world
@@ -93,7 +120,8 @@ class Trainer:
             if settings.IO:  # a bar would draw over the typing, and Ctrl-C must end the wait for input at once
                 show, interrupted = None, threading.Event()
             else:
-                self._validation_table()
+                if not settings.dialogue_reward:  # single turns say nothing of that
+                    self._validation_table()
                 show = stack.enter_context(
                     progress_bar("Training", 1, learner.num_timesteps / settings.total_timesteps)
                 )
@@ -146,20 +174,27 @@ class Trainer:
             yield done, reward
 
     def evaluate(self) -> dict[str, Any]:
-        split = self.settings.eval_split
-        self.world.agent.policy = self.best
-        best_fixed = self.world.agent.space.names[self._validation_table().ranking()[0]]
-        openers = held_out(self.openers[split], split, self.settings.validation_dialogues, self.settings.eval_dialogues)
-        turns = list(self._play("Evaluating", openers, follow_policy(self.world)))
-        rewards, used = rewards_per_turn(self.world, turns, best_fixed), [turn.branches[0].prompt for turn in turns]
-        summary = summarise(rewards, used, self.world.agent.space.names, best_fixed)
-        summary |= {"comparison": "per-turn", "split": split, "timesteps": self.learner.num_timesteps}
-        summary["gamma"] = self.settings.gamma
-        # For `parl evaluate compare`, which pairs runs by their openers.
-        keys = [f"{derive(opener):016x}" for opener in openers]
-        by_dialogue = dict(zip(keys, zip(rewards["policy"], rewards["best_fixed"], strict=True), strict=True))
-        write_json(self.run.folder / runs.RESULTS, summary | {"by_dialogue": by_dialogue})
-        write_atomically(self.run.folder / runs.SAMPLES, transcripts(turns, 30).encode())
+        settings, world, split = self.settings, self.world, self.settings.eval_split
+        world.agent.policy, names = self.best, world.agent.space.names
+        openers = held_out(self.openers[split], split, settings.validation_dialogues, settings.eval_dialogues)
+        if settings.dialogue_reward:
+            summary = check_policy(
+                self.run, world, self.openers["validation"][: settings.validation_dialogues], openers, 0
+            )
+            samples = summary.pop("samples")
+        else:
+            best_fixed = names[self._validation_table().ranking()[0]]
+            turns = list(self._play("Evaluating", openers, follow_policy(world)))
+            rewards, used = rewards_per_turn(world, turns, best_fixed), [turn.branches[0].prompt for turn in turns]
+            summary = summarise(rewards, used, names, best_fixed) | {"comparison": "per-turn", "gamma": settings.gamma}
+            summary["by_dialogue"], samples = (
+                paired_by_opener(openers, rewards),
+                first_dialogues(map(turn_record, turns)),
+            )
+        summary |= {"split": split, "timesteps": self.learner.num_timesteps}
+        write_json(self.run.folder / runs.RESULTS, summary)
+        write_atomically(self.run.folder / runs.SAMPLES, transcripts(samples).encode())
+        del summary["by_dialogue"]
         return summary
 
     def save(self, writer: SummaryWriter | None = None) -> None:
@@ -207,21 +242,22 @@ class Trainer:
             self.validation = PromptTable.of(self.world, self._play("Validation", openers, follow_chance(self.world)))
         return self.validation
 
-    def _play(self, title: str, openers: Sequence[str], choose: Chooser) -> Iterator[Turn]:
-        with progress_bar(title, len(openers) * (self.settings.utterances // 2)) as show:
+    def _play(self, title: str, openers: Sequence[Opener], choose: Chooser) -> Iterator[Turn]:
+        logged = sum(1 if isinstance(each, str) else (len(each) + 1) // 2 for each in openers)
+        with progress_bar(title, len(openers) * (self.settings.utterances // 2) if self.world.user else logged) as show:
             for count, turn in enumerate(play_out(self.world, openers, choose, every_prompt=True), 1):
                 show(count, f"every prompt at each turn of {len(openers)} dialogues")
                 yield turn
 
     def _log(self, writer: SummaryWriter) -> float:
         followed = [group[0] for group in self.env.latest]
-        use, counts = Counter(branch.prompt for branch in followed), self.world.agent.speaker.counts
+        use = Counter(branch.prompt for branch in followed)
         figures: dict[str, Any] = {"reward/total": np.mean([branch.reward for branch in followed])}
         figures |= {
             f"reward/{name}": np.mean([branch.parts[name] for branch in followed]) for name in followed[0].parts
         }
         figures |= {f"prompt_use/{name}": use[name] / len(followed) for name in self.world.agent.space.names}
-        figures |= {f"sampling/{name}": count for name, count in (counts | self.world.user.counts).items()}
+        figures |= {f"sampling/{name}": count for name, count in self.world.counts().items()}
         for name, value in (figures | self.learner.figures()).items():
             writer.add_scalar(name, value, self.learner.num_timesteps)
         return float(figures["reward/total"])

@@ -139,7 +139,7 @@ class Network:
         # Reading the cache is most of attention's time, so the lossy path keeps it in float16.
         stored = np.dtype(np.uint16 if int8 else np.float32)
         per_token = len(self._layers) * 2 * heads * size * stored.itemsize
-        self.slots = max(2 * longest, min(CACHE_BYTES // per_token, 2**16))
+        self.slots = max(3 * longest, min(CACHE_BYTES // per_token, 2**16))
         self._keys_values = np.zeros((len(self._layers), self.slots, 2 * heads * size), stored)
 
     def best_tokens(self, work: Work, paths: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

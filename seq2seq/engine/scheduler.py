@@ -65,7 +65,7 @@ class Engine:
                 waiting.popleft()
                 live.append(job)
             logits, best = self.network.best_tokens(work, self._paths, self.sampling.top_k)
-            tokens = pick(logits, best, [job.draft for job in live], self.sampling)
+            tokens = pick(logits, best, [job.draft for job in live])
             self.tokens_computed += len(work.steps)
             self.tokens_sampled += len(live)
 
@@ -89,10 +89,7 @@ class Engine:
             return None
         known = [self.cache.match(encoded.ids[:-1]) for encoded, _ in blend]  # the last is computed, for its logits
         new = [encoded.ids[len(path) :] for (encoded, _), path in zip(blend, known, strict=True)]
-        longest = self.sampling.max_new_tokens
-        needed = sum(len(ids) + longest for ids in new) + sum(
-            (longest - len(j.draft.tokens)) * len(j.lanes) for j in live
-        )
+        needed = sum(len(ids) + draft.room for ids in new) + sum(j.draft.room * len(j.lanes) for j in live)
         if self.cache.free < needed:
             in_use: list[Sequence[int] | np.ndarray] = [*known]
             in_use += [self._paths[lane.row, : lane.length] for job in live for lane in job.lanes]

@@ -114,7 +114,7 @@ def test_command_line_mistakes(capsys):
     assert "nowhere is not a folder" in refusal(capsys, infer.main, "--run-dir", "nowhere", "--message", "Hi")
     assert "nothing to reply to" in refusal(capsys, infer.main, "--message", " ")
     assert "no command 'chat'" in refusal(capsys, cli.main, "chat")
-    assert "GoEmotions" in refusal(capsys, fit_rewards.main, "--data", "sample")
+    assert "Collect more" in refusal(capsys, fit_rewards.main, "--data", "sample", "--from-ratings")
 
 
 def test_help_and_import_load_no_torch():

@@ -56,7 +56,8 @@ def test_siblings_are_distinct_and_get_answers_only_when_needed(world, scripted,
     env.reset()
     _, rewards, _, infos = env.step(world.agent.space.points[[5, 5, 5]])
     for reward, info in zip(rewards, infos, strict=True):
-        prompts, sibling_rewards, following = info["siblings"]
+        actions, sibling_rewards, following, _ = info["siblings"]
+        prompts = world.agent.space.indices(actions)
         assert prompts[0] == 5 and len(set(prompts)) == 4 and sibling_rewards[0] == reward
         assert (following is not None) == lookahead
     assert sum(request.role == "user" for request in scripted.requests) == user_turns

@@ -29,7 +29,7 @@ def test_a_faulty_user_turn_is_sampled_again_and_counted():
     assert speaker.say([request]) == ["I went home."]
     assert len({seen.seed for seen in model.requests}) == 3
     assert speaker.say([request]) == [""]
-    assert speaker.counts == {"user/attempts": 6, "user/empty": 1, "user/echo": 1, "user/role_slip": 3}
+    assert +speaker.counts == {"user/attempts": 6, "user/empty": 1, "user/echo": 1, "user/role_slip": 3}
 
 
 def test_a_question_that_was_already_asked_is_left_out():

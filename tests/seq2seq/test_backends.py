@@ -1,6 +1,3 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,53 +11,10 @@ from seq2seq.sampling import Draft, pick
 from tests.helpers import user
 
 
-@pytest.fixture
-def server():
-    """Gives the queued (status, content) answers, and records the requests."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            httpd.seen.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            status, content = httpd.answers.pop(0)
-            body = {"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After", "0.01")
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
-        httpd.seen, httpd.spec = [], f"openai:tiny@http://127.0.0.1:{httpd.server_port}/v1"
-        threading.Thread(target=httpd.serve_forever, daemon=True).start()
-        yield httpd
-        httpd.shutdown()
-
-
-@pytest.mark.parametrize(
-    ("content", "text"), [(" Why? ", "Why?"), (None, ""), ([{"type": "text", "text": "Hm."}], "Hm.")]
-)
-def test_a_remote_model_gets_the_prompt_and_is_retried(server, content, text):
-    server.answers = [(429, ""), (200, content)]
-    assert load(server.spec).complete([Request([user("Hi.")], "Ask.")])[0].text == text
-    assert server.seen[1]["messages"] == [user("Hi.\n\n(Ask.)")]
-
-
-def test_a_failing_remote_model_is_named_and_its_key_is_not(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
-    server.answers = [(500, "bad key sk-secret")] * 5
-    with pytest.raises(ModelError, match="tiny at http://127.0.0.1") as error:
-        load(server.spec).complete([Request([user("Hi.")])])
-    assert "sk-secret" not in str(error.value)
-    assert len(server.seen) == 5
-
-
 def test_sampling_follows_the_softmax():
-    drafts = [SimpleNamespace(draw=draw) for draw in (np.arange(1000) + 0.5) / 1000]
+    drafts = [SimpleNamespace(draw=draw, sampling=Sampling(0.5)) for draw in (np.arange(1000) + 0.5) / 1000]
     logits, tokens = np.tile(np.log([0.6, 0.3, 0.1]) * 0.5, (1000, 1)), np.tile([7, 8, 9], (1000, 1))
-    assert np.bincount(pick(logits, tokens, drafts, Sampling(0.5)))[7:].tolist() == [600, 300, 100]
+    assert np.bincount(pick(logits, tokens, drafts))[7:].tolist() == [600, 300, 100]
 
 
 @pytest.mark.parametrize(("penalty", "expected"), [(0, [3, 3]), (0.5, [3, 3]), (2, [4, 4])])
@@ -69,9 +23,20 @@ def test_a_token_that_would_repeat_three_in_a_row_is_marked_down(penalty, expect
     from_context, from_itself = Draft([1, 2, 3], 0, sampling, {0}), Draft([], 0, sampling, {0})
     for draft, tokens in ((from_context, [1, 2]), (from_itself, [1, 2, 3, 1, 2])):
         assert all(map(draft.add, tokens))
-    assert (
-        pick(np.array([[1, 0]] * 2), np.array([[3, 4]] * 2), [from_context, from_itself], sampling).tolist() == expected
-    )
+    assert pick(np.array([[1, 0]] * 2), np.array([[3, 4]] * 2), [from_context, from_itself]).tolist() == expected
+
+
+def test_top_p_keeps_the_likeliest_tokens_that_reach_it():
+    drafts = [SimpleNamespace(draw=draw, sampling=Sampling(1, top_p=0.7)) for draw in (np.arange(900) + 0.5) / 900]
+    logits, tokens = np.tile(np.log([0.6, 0.3, 0.1]), (900, 1)), np.tile([0, 1, 2], (900, 1))
+    assert np.bincount(pick(logits, tokens, drafts)).tolist() == [600, 300]
+
+
+def test_a_completion_carries_the_ids_as_sampled_not_as_its_text_encodes(tiny_models):
+    responder = load(tiny_models["llama"], Sampling(max_new_tokens=20), "cpu")
+    completions = responder.complete([Request([user("Hi.")], seed=seed) for seed in range(8)])
+    assert all(responder.tokenizer.decode(c.token_ids, skip_special_tokens=True).strip() == c.text for c in completions)
+    assert any(len(responder.tokenizer.encode(responder.tokenizer.decode(c.token_ids))) != 20 for c in completions)
 
 
 def test_streamed_text_ends_as_the_whole_reply(tiny_models):

@@ -85,6 +85,17 @@ def test_too_long_an_input_loses_its_beginning(tokenizer, name, history):
     assert "newest end" in text and "Comfort me." in text and "oldest" not in text
 
 
+@pytest.mark.parametrize("name", ["transcript", "chat"])
+def test_the_system_prompt_outlasts_old_turns_and_is_hidden_from_the_user(tokenizer, name):
+    history, form = (
+        [{"role": "system", "content": "Sell hats."}, *HISTORY[:2] * 40, HISTORY[2]],
+        FORMATS[name](tokenizer, 128),
+    )
+    assert "Sell hats." in tokenizer.decode(form.encode(history, "Ask.", "assistant").ids)
+    as_user = tokenizer.decode(form.encode(history[:-1], "You are in a hurry.", "user").ids)
+    assert "Sell hats." not in as_user and "You are in a hurry." in as_user
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_prompt_that_fills_the_input_is_refused(tokenizer, name):
     with pytest.raises(ModelError, match="no room"):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from parl import paths
 from parl.errors import UserError
 from parl.infer import open_run
+from parl.runs import CALLS, Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from evaluation.report import Report
     from parl.corpora.loading import Corpus
     from parl.envs.world import World
-    from parl.runs import Run
 
 log = logging.getLogger(__name__)
 
@@ -47,22 +47,30 @@ class RunCommand(Command):
     dialogues: int = 300
     """At most this many."""
     device: str = "auto"
+    trust: bool = False
+    """Import the reward's code that the run names."""
+    max_requests: int | None = None
+    """Stop before the run's remote calls, those of its training included, pass this number."""
+    max_cost: float | None = None
+    """The same for their cost, at the run's prices."""
 
     def load(self, trained: bool) -> "tuple[Run, World, list[Corpus]]":
         if self.dialogues < 2:
             raise UserError(f"--dialogues must be at least 2 for an interval, not {self.dialogues}.")
         run = open_run(self.run_dir)
         from parl.envs.world import World
+        from seq2seq.ledger import Ledger
 
+        ledger = Ledger(run.scratch / CALLS, self.max_requests, self.max_cost)
         corpora = corpora_of(run, self.data)
-        return run, World.from_run(run, self.device, trained), corpora
+        return run, World.from_run(run, self.device, trained, ledger, self.trust), corpora
 
 
 def corpora_of(run: "Run", data: tuple[str, ...]) -> "list[Corpus]":
     from parl.corpora.loading import load_corpus
 
     own = (None,) if run.folder.resolve() == paths.SHIPPED_AGENT else run.settings.data
-    corpora = [load_corpus(each) for each in data or own]
+    corpora = [load_corpus(each, run.settings.split_seed) for each in data or own]
     log.info("Data: %s.", ", ".join(corpus.name for corpus in corpora))
     return corpora
 

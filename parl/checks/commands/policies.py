@@ -31,9 +31,11 @@ class Policy(RunCommand):
         from parl.comparison import held_out
         from parl.corpora.loading import mixed_openers
 
-        validation = mixed_openers(corpora, "validation")[: max(0, self.validation_dialogues)]
+        validation = mixed_openers(corpora, "validation", run.settings.from_logs)[: max(0, self.validation_dialogues)]
         picked_on = max(len(validation), run.settings.validation_dialogues)
-        openers = held_out(mixed_openers(corpora, self.split), self.split, picked_on, self.dialogues)
+        openers = held_out(
+            mixed_openers(corpora, self.split, run.settings.from_logs), self.split, picked_on, self.dialogues
+        )
         if not validation or len(openers) < 2:
             raise UserError(f"This needs at least 1 validation dialogue and 2 {self.split} dialogues.")
         contexts = sample_contexts(corpora, self.split, self.dialogues)
@@ -41,6 +43,7 @@ class Policy(RunCommand):
         if self.closeness and len(answered) < 2:
             raise UserError("--closeness needs human replies, and this corpus has only openers. Give another --data.")
         result = check_policy(run, world, validation, openers, self.seed)
+        del result["by_dialogue"]
         result["by_news"] = feeling_by_news(world.agent, sample_contexts(corpora, self.split, 10**4, opening=True))
         if self.closeness:
             result["closeness"] = closeness_to_people(world.agent, answered, result["best_fixed_prompt"], self.seed)

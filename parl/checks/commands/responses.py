@@ -130,12 +130,11 @@ class Responses(ReplyColumns):
         return Replies.of_contexts(answered[: self.sample or DEFAULT_CONTEXTS])
 
     def _generate(self, run: "Run", replies: "Replies") -> None:
-        from parl.checks.cache import RunCache
         from parl.checks.generating import generate_columns
         from parl.history import as_history
         from parl.tables import find_column, write_csv
 
-        out = self.out or RunCache(run).home / "replies.csv"
+        out = self.out or run.scratch / "replies.csv"
         if self.file and out.exists() and out.samefile(self.file):
             raise UserError(f"The generated table would overwrite {self.file}. Give another --out.")
         if taken := find_column(replies.table, ("untuned", "unprompted", "policy", "policy_prompt")):

@@ -1,0 +1,102 @@
+"""From a run's settings to its models and rewards."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parl import paths, runs
+from parl.history import History, message
+from parl.plugins import import_named
+from parl.rewards import HistoryReward, load_scorer
+from parl.runs import Run
+from parl.seeds import derive
+from parl.settings import Settings
+from parl.speech import Speaker
+from reward_models.judge import Judge
+from reward_models.ratings import RatingsModel
+from reward_models.rewards import RANGES, checked_call, parse_terms
+from reward_models.scorer import Scorer
+from seq2seq import is_remote, responder
+from seq2seq.devices import pick_device
+from seq2seq.ledger import Ledger
+from seq2seq.responder import Remote, Request, Responder, Sampling
+
+JUDGE_TOKENS = 64
+
+
+@dataclass
+class Loader:
+    settings: Settings
+    device: str = "auto"
+    default_responder: Path = paths.SHIPPED_RESPONDER
+    reward_models: Path = paths.SHIPPED_REWARDS
+    pins: dict[str, dict[str, Any]] = field(default_factory=dict)  # each role's revision and precision
+    ledger: Ledger | None = None
+    trust: bool = False  # whether code that the settings name may be imported
+
+    @classmethod
+    def of(cls, run: Run, device: str = "auto", ledger: Ledger | None = None, trust: bool = False) -> "Loader":
+        folders = run.folder / runs.RESPONDER, run.folder / runs.REWARD_MODELS
+        return cls(run.settings, device, *folders, run.models, ledger, trust)
+
+    def model(self, role: str, spec: str | None = None) -> Responder:
+        """The `responder`, the `user` or the `judge`; with `spec`, another model in that role."""
+        settings, pins = self.settings, {} if spec else self.pins.get(role, {})
+        spec = spec or settings.model(role)
+        sampling = Sampling(settings.temperature, max_new_tokens=settings.reply_tokens, repeat_penalty=settings.penalty)
+        remote = Remote(
+            settings.concurrency,
+            settings.timeout,
+            (f"PARL_{role.upper()}_API_KEY", "OPENAI_API_KEY"),
+            json.loads(settings.request_options) if spec == settings.responder else {},
+            settings.prices_of(role),
+            self.ledger,
+        )
+        return responder.load(
+            str(self.default_responder) if spec == "default" else spec,
+            Sampling(max_new_tokens=JUDGE_TOKENS) if role == "judge" else sampling,
+            self.device,
+            pins.get("precision", settings.precision),
+            pins.get("revision"),
+            remote,
+        )
+
+    def speaker(self, role: str) -> Speaker:
+        """It loads its model on first use."""
+        drop_repeats = self.settings.penalty > 0 and not is_remote(self.settings.model(role))
+        return Speaker(partial(self.model, role), drop_repeats)
+
+    def scorer(self) -> Scorer:
+        return load_scorer(self.reward_models, str(pick_device(self.device)))
+
+    def reward(self, name: str | None = None) -> HistoryReward:
+        terms = parse_terms(name or self.settings.reward)
+        functions = {term: self._function(term) for term in terms if term not in RANGES}
+        return HistoryReward(
+            name or self.settings.reward, self.scorer() if len(functions) < len(terms) else None, functions
+        )
+
+    def dialogue_reward(self) -> Callable[[Sequence[History]], np.ndarray] | None:
+        spec = self.settings.dialogue_reward
+        return partial(checked_call, spec, import_named(spec, self.trust)) if spec else None
+
+    def _function(self, term: str) -> Callable[..., Any]:
+        if term == "ratings":
+            return RatingsModel.load(self.reward_models, str(pick_device(self.device)))
+        if term != "judge":
+            return import_named(term, self.trust)
+        self.settings.check_judge()
+        model = cache(partial(self.model, "judge"))
+
+        def ask(questions: Sequence[str], attempt: int) -> list[str]:
+            # Greedy first. Asking again is only of use with another draw.
+            sampling = Sampling(temperature=0.7 * bool(attempt), max_new_tokens=JUDGE_TOKENS)
+            requests = [Request([message("user", q)], seed=derive(q, attempt), sampling=sampling) for q in questions]
+            return [completion.text for completion in model().complete(requests)]
+
+        return Judge(self.settings.rubric, ask)

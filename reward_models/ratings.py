@@ -1,0 +1,128 @@
+"""A reward learnt from thumbs up and down. It rests on the sentence encoder alone, not on the shipped weights."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+from scipy.special import expit
+
+from reward_models import RewardError
+from reward_models.encoder import Encoder, Memory
+from reward_models.text import is_question, words
+
+History = Sequence[dict[str, str]]
+
+WEIGHTS, CARD = "ratings.safetensors", "ratings.json"
+FORMAT_VERSION = 1
+AXES, FOLDS, FEWEST_OF_EACH = 8, 5, 5
+
+
+class Rated(NamedTuple):
+    history: History
+    reply: str
+    liked: bool
+    dialogue: int
+
+
+def auc(liked: np.ndarray, scores: np.ndarray, dialogues: np.ndarray) -> dict[str, float]:
+    """How often a liked reply outscores a disliked one, with a 95% bootstrap interval over dialogues."""
+    from scipy.stats import rankdata
+
+    def measure(rows: np.ndarray) -> float:
+        ups, ranks = liked[rows].sum(), rankdata(scores[rows])
+        pairs = ups * (len(rows) - ups)
+        return float((ranks[liked[rows]].sum() - ups * (ups + 1) / 2) / pairs) if pairs else np.nan
+
+    members = [np.flatnonzero(dialogues == name) for name in np.unique(dialogues)]
+    draws = np.random.default_rng(0).integers(len(members), size=(500, len(members)))
+    low, high = np.nanpercentile([measure(np.concatenate([members[i] for i in draw])) for draw in draws], [2.5, 97.5])
+    return {"mean": measure(np.arange(len(liked))), "low": float(low), "high": float(high)}
+
+
+class RatingsModel:
+    """A logistic regression on the reply's embedding, and on its products with the main axes of what was heard."""
+
+    def __init__(self, embed: Memory, tensors: dict[str, np.ndarray]) -> None:
+        self._embed, self._tensors = embed, tensors
+
+    def __call__(self, histories: Sequence[History], replies: Sequence[str]) -> np.ndarray:
+        """The chance of a thumbs up."""
+        return expit(self._features(histories, replies) @ self._tensors["weights"] + self._tensors["bias"])
+
+    @classmethod
+    def fit(cls, embed: Memory, rated: Sequence[Rated]) -> "RatingsModel":
+        from sklearn.decomposition import PCA
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
+
+        histories, replies, liked, dialogues = map(list, zip(*rated, strict=True))
+        tensors: dict[str, np.ndarray] = {}
+        for side, texts in (("heard", [history[-1]["content"] for history in histories]), ("reply", replies)):
+            with np.errstate(invalid="ignore"):  # texts that are all alike have no variance to share out
+                axes = PCA(min(AXES, len(texts) - 1), svd_solver="full").fit(embed(texts))
+            spread = np.sqrt(axes.explained_variance_[0]) + 1e-3
+            tensors |= {f"{side}_mean": axes.mean_, f"{side}_axes": axes.components_.T / spread}
+        model = cls(embed, tensors)
+        search = GridSearchCV(
+            LogisticRegression(max_iter=500),
+            {"C": [0.01, 0.1, 1, 10]},
+            scoring="neg_brier_score",
+            cv=StratifiedGroupKFold(3),
+        )
+        best = search.fit(model._features(histories, replies), liked, groups=dialogues).best_estimator_
+        tensors |= {"weights": best.coef_[0], "bias": best.intercept_}
+        return model
+
+    @classmethod
+    def held_out_auc(cls, embed: Memory, rated: Sequence[Rated]) -> dict[str, float]:
+        """Each rating is predicted by a model that saw none of its dialogue, so all of a few hundred can be used."""
+        from sklearn.model_selection import StratifiedGroupKFold
+
+        liked, dialogues = np.array([each.liked for each in rated], bool), np.array([each.dialogue for each in rated])
+        if (fewest := min(len(set(dialogues[liked])), len(set(dialogues[~liked])))) < FEWEST_OF_EACH:
+            raise RewardError(
+                f"Learning from ratings needs thumbs up in {FEWEST_OF_EACH} training dialogues and thumbs down in "
+                f"{FEWEST_OF_EACH}; one kind is in {fewest}. Collect more."
+            )
+        scores = np.zeros(len(rated))
+        for train, held in StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(liked, liked, dialogues):
+            model = cls.fit(embed, [rated[row] for row in train])
+            scores[held] = model([rated[row].history for row in held], [rated[row].reply for row in held])
+        return auc(liked, scores, dialogues)
+
+    @classmethod
+    def load(cls, folder: Path, device: str = "cpu") -> "RatingsModel":
+        try:
+            card = json.loads((folder / CARD).read_text(encoding="utf-8"))
+            version, encoder = card["format_version"], (card["encoder"], card["encoder_revision"])
+            tensors = load((folder / WEIGHTS).read_bytes())
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            raise RewardError(
+                f"{folder} holds no usable reward from ratings ({error}). Make one with "
+                "`parl fit_rewards --from-ratings`, and give its folder as --reward-models."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise RewardError(f"{folder} was written by a newer PARL. Upgrade to open it.")
+        return cls(Memory(Encoder(*encoder, device)), tensors)
+
+    def files(self, notes: dict[str, Any]) -> dict[str, bytes]:
+        """What `load` reads, by file name."""
+        encoder = self._embed.encoder
+        card = {"format_version": FORMAT_VERSION, "encoder": encoder.name, "encoder_revision": encoder.revision}
+        tensors = {name: np.ascontiguousarray(array, np.float32) for name, array in self._tensors.items()}
+        return {WEIGHTS: save(tensors), CARD: (json.dumps(card | notes, indent=2) + "\n").encode()}
+
+    def _features(self, histories: Sequence[History], replies: Sequence[str]) -> np.ndarray:
+        heard, said = self._embed([history[-1]["content"] for history in histories]), self._embed(replies)
+        ours, theirs = (
+            (vectors - self._tensors[f"{side}_mean"]) @ self._tensors[f"{side}_axes"]
+            for side, vectors in (("reply", said), ("heard", heard))
+        )
+        plain = np.array([(is_question(reply), np.log1p(len(words(reply))) / 2) for reply in replies])
+        ours = np.hstack([ours, plain[:, :1] - 0.5])
+        crossed = (ours[:, :, None] * theirs[:, None]).reshape(len(said), -1)
+        return np.hstack([said, 3 * (said * heard).sum(1, keepdims=True), plain, theirs, crossed])
