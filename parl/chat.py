@@ -13,7 +13,7 @@ from parl.envs.world import Episode, World
 from parl.errors import UserError
 from parl.history import History, Opener, as_history, message
 from parl.prompts.spaces import Choice
-from parl.safety import careful_prompt, with_disclosure, with_help_pointer
+from parl.safety import careful_prompt, notices
 
 COMMANDS = "/reset starts afresh, /prompt NAME forces a prompt (/prompt alone undoes it), /why scores them all, /quit"
 
@@ -76,8 +76,7 @@ class Chat:
 
             # Seeded as World.play seeds it, so that /why shows this very reply among the others.
             (text,) = agent.speak_best([episode.history], [choice], [episode.turn_seed], self.candidates, show)
-        shown = with_disclosure(line, text)
-        out.print(_bot_line(prompt, with_help_pointer(line, shown) if self.help_pointer else shown))
+        out.print(_bot_line(prompt, text + notices(line, agent.loader.settings.responder, self.help_pointer)))
         self.history, self._last = [*episode.history, message("assistant", text)], (episode, prompt)
 
     def _why(self) -> None:

@@ -17,6 +17,7 @@ COMMANDS = {
     "infer": "chat with an agent",
     "train": "train a prompt policy, or resume one",
     "evaluate": "measure a policy, a reward, a responder or a table of replies; run a rating study",
+    "serve": "serve an agent behind the OpenAI protocol, with a web page",
     "prompts": "check a prompt set cheaply before training",
     "finetune": "tune a responder to follow prompts and to play the user",
     "fit_rewards": "fit the reward models",

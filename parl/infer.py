@@ -14,7 +14,7 @@ from parl.cli import command
 from parl.errors import UserError
 from parl.history import as_history
 from parl.runs import Run
-from parl.safety import careful_prompt, with_disclosure, with_help_pointer
+from parl.safety import careful_prompt, notices
 
 log = logging.getLogger("parl.infer")
 
@@ -68,9 +68,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     if history:
         careful = careful_prompt(history[-1]["content"], world.agent.space.names) if options.help_pointer else None
         reply = world.agent.reply(history, careful or options.prompt, options.seed, options.candidates)
-        reply = replace(reply, text=with_disclosure(history[-1]["content"], reply.text))
-        if options.help_pointer:
-            reply = replace(reply, text=with_help_pointer(history[-1]["content"], reply.text))
+        reply = replace(
+            reply, text=reply.text + notices(history[-1]["content"], run.settings.responder, options.help_pointer)
+        )
         print(json.dumps(asdict(reply)) if options.json else f"[{reply.prompt}] {reply.text}")
     elif options.simulate:
         from parl.corpora.loading import load_corpus, mixed_openers

@@ -48,7 +48,6 @@ class Loader:
         """The `responder`, the `user` or the `judge`; with `spec`, another model in that role."""
         settings, pins = self.settings, {} if spec else self.pins.get(role, {})
         spec = spec or settings.model(role)
-        sampling = Sampling(settings.temperature, max_new_tokens=settings.reply_tokens, repeat_penalty=settings.penalty)
         remote = Remote(
             settings.concurrency,
             settings.timeout,
@@ -59,12 +58,16 @@ class Loader:
         )
         return responder.load(
             str(self.default_responder) if spec == "default" else spec,
-            Sampling(max_new_tokens=JUDGE_TOKENS) if role == "judge" else sampling,
+            Sampling(max_new_tokens=JUDGE_TOKENS) if role == "judge" else self.sampling(),
             self.device,
             pins.get("precision", settings.precision),
             pins.get("revision"),
             remote,
         )
+
+    def sampling(self) -> Sampling:
+        settings = self.settings
+        return Sampling(settings.temperature, max_new_tokens=settings.reply_tokens, repeat_penalty=settings.penalty)
 
     def speaker(self, role: str) -> Speaker:
         """It loads its model on first use."""

@@ -40,10 +40,7 @@ def careful_prompt(user_message: str, names: Sequence[str]) -> str | None:
     return ("comfort" if "comfort" in names else "none") if speaks_of_self_harm(user_message) else None
 
 
-def with_help_pointer(user_message: str, reply: str) -> str:
-    return f"{reply}\n\n{HELP_POINTER}" if speaks_of_self_harm(user_message) else reply
-
-
-def with_disclosure(user_message: str, reply: str) -> str:
-    """The responder learnt from people, and may claim to be one."""
-    return f"{reply}\n\n{DISCLOSURE}" if _WHO_ARE_YOU.search(user_message) else reply
+def notices(user_message: str, responder: str = "default", help_pointer: bool = True) -> str:
+    """What to add to the reply. Only the shipped responder, which learnt from people, needs the disclosure."""
+    disclose = responder == "default" and _WHO_ARE_YOU.search(user_message) is not None
+    return f"\n\n{DISCLOSURE}" * disclose + f"\n\n{HELP_POINTER}" * (help_pointer and speaks_of_self_harm(user_message))

@@ -61,8 +61,9 @@ def without_repeats(text: str, request: Request) -> str:
         checked = len(own) > 3 and (request.role == "user" or "?" in sentence)
         return checked and any(len(own & other) >= likeness * len(own | other) for other in said)
 
-    kept = [sentence for sentence in sentences(text) if not repeats(sentence)]
-    return text if len(kept) == len(sentences(text)) else " ".join(kept)
+    for sentence in filter(repeats, sentences(text)):
+        text = re.sub(rf"{re.escape(sentence)}\s*", "", text, count=1)
+    return text.strip()
 
 
 class Speaker:
@@ -81,32 +82,40 @@ class Speaker:
 
     def say(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[str]:
         """One utterance for each request; an empty string where every attempt failed."""
+        return [completion.text for completion in self.complete(requests, on_text)]
 
-        def stream(index: int, text: str) -> None:
+    def settled(self, text: str, request: Request) -> str:
+        """The part of a text under way that the finished utterance will start with."""
+        if self._drop_repeats:
+            return without_repeats(text.removesuffix("".join(sentences(text)[-1:])), request)
+        return re.sub(r"\s*\S*\Z", "", text)
+
+    def complete(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[Completion]:
+        def stream(index: int, text: str) -> object:
             assert on_text
-            on_text(pending[index], own_words(text, requests[pending[index]].role))
+            return on_text(pending[index], own_words(text, requests[pending[index]].role))
 
-        texts = [""] * len(requests)
+        accepted = [Completion("")] * len(requests)
         pending = list(range(len(requests)))
         for attempt in range(ATTEMPTS):
             batch = [replace(requests[i], seed=derive(requests[i].seed, requests[i].role, attempt)) for i in pending]
-            for index, completion in zip(
-                pending, self.responder.complete(batch, stream if on_text else None), strict=True
-            ):
-                texts[index] = self._accept(completion, requests[index], last=attempt + 1 == ATTEMPTS)
-            if not (pending := [index for index in pending if not texts[index]]):
+            for index, each in zip(pending, self.responder.complete(batch, stream if on_text else None), strict=True):
+                accepted[index] = replace(each, text=self._accept(each, requests[index], attempt + 1 == ATTEMPTS))
+            if not (pending := [index for index in pending if not accepted[index].text]):
                 break
         if pending and self.counts["assistant/empty"] == self.counts["assistant/attempts"] > 0:
             raise UserError(
                 "Every reply of the responder so far was empty. A model that reasons before it answers needs that "
                 "turned off, or a higher --max-new-tokens."
             )
-        return texts
+        return accepted
 
     def _accept(self, completion: Completion, request: Request, last: bool) -> str:
         text = own_words(completion.text, request.role)
         wrote_both_sides = not completion.text.strip().endswith(text) or (not text and bool(completion.text.strip()))
-        if completion.cut_off and (ends := list(re.finditer(r"[.!?]+(?=\s|$)", text))):
+        # A client that streams has already been sent the words of the unfinished sentence.
+        trims = self._drop_repeats or request.sampling is None
+        if completion.cut_off and trims and (ends := list(re.finditer(r"[.!?]+(?=\s|$)", text))):
             text = text[: ends[-1].end()]
         problem = fault(text, request)
         if self._drop_repeats and not problem:

@@ -152,6 +152,10 @@ class MarkerFormat:
 USER_INSTRUCTION = "You are a person in an everyday chat. Write only your own next message, in one or two sentences."
 
 
+def with_prompt(user_text: str, prompt: str) -> str:
+    return f"{user_text}\n\n({prompt})" if user_text else f"({prompt})"
+
+
 def chat_messages(history: History, prompt: str, role: str, system_role: bool = True) -> list[Message]:
     """Strictly alternating messages in which `role` is the assistant and the prompt closes the last user turn.
 
@@ -166,7 +170,7 @@ def chat_messages(history: History, prompt: str, role: str, system_role: bool = 
     if not turns or turns[0][0] == "assistant":
         turns.insert(0, ("user", "Hello."))
     if prompt:
-        turns.append(("user", f"({prompt})"))
+        turns.append(("user", with_prompt(turns.pop()[1] if turns[-1][0] == "user" else "", prompt)))
     messages = [{"role": "system", "content": "\n\n".join(system)}] if system and system_role else []
     for speaker, text in turns:
         if messages and messages[-1]["role"] == speaker:

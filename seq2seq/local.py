@@ -50,7 +50,10 @@ class LocalResponder:
             for blend, request in zip(inputs, requests, strict=True)
         ]
         self._generate(inputs, drafts, on_token if on_text else None)
-        return [Completion(self._decode(draft.tokens), tuple(draft.tokens), not draft.room) for draft in drafts]
+        return [
+            Completion(self._decode(draft.tokens), tuple(draft.tokens), not draft.room, len(blend[0][0].ids))
+            for draft, blend in zip(drafts, inputs, strict=True)
+        ]
 
     def _encode(self, request: Request) -> Blend:
         shares = [(request.prompt, 1 - request.blend[1]), request.blend] if request.blend else [(request.prompt, 1.0)]

@@ -4,9 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -59,16 +58,10 @@ class RemoteResponder:
         with ThreadPoolExecutor(self._remote.concurrency) as pool:
             return list(pool.map(complete, range(len(requests))))
 
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Whatever a server does wrong becomes a message that does not hold the key."""
-        try:
-            yield
-        except Exception as error:  # a stream that breaks raises the HTTP library's own errors
-            cause = _describe(error).replace(self.client.api_key, "***")[:300]
-            raise ModelError(
-                f"{self.model} at {self.url} gave no reply ({cause}). Check the server, the model's name and the key."
-            ) from None
+    def explain(self, error: Exception) -> str:
+        """Whatever a server did wrong, as a message that does not hold the key."""
+        cause = _describe(error).replace(self.client.api_key, "***")[:300]
+        return f"{self.model} at {self.url} gave no reply ({cause}). Check the server, the model's name and the key."
 
     def _complete(self, request: Request, on_text: Callable[[str], Any] | None) -> Completion:
         if request.blend:
@@ -79,13 +72,15 @@ class RemoteResponder:
         read = sum(rough_tokens(message["content"]) for message in messages)
 
         def call() -> tuple[dict[str, Any], Usage]:
-            with self.explained():
+            try:
                 answer = self._create(body | {"stream": True} if on_text else body, sampling.max_new_tokens)
                 text, reason, counted = _join(answer, on_text) if on_text else _whole(answer)
                 tokens = (counted.prompt_tokens, counted.completion_tokens) if counted else (read, rough_tokens(text))
                 return {"text": text.strip(), "cut_off": reason == "length"}, Usage.priced(
                     1, tokens[0], tokens[1], remote.prices
                 )
+            except Exception as error:  # a stream that breaks raises the HTTP library's own errors
+                raise ModelError(self.explain(error)) from None
 
         if remote.ledger is None:
             return Completion(**call()[0])

@@ -18,8 +18,11 @@ class Sampling:
     temperature: float = 0.7  # 0 is greedy
     top_k: int = 40
     max_new_tokens: int = 40
-    repeat_penalty: float = 0.0  # taken off the logit of a token that would repeat three in a row; local models only
-    top_p: float = 1.0  # within the top k; local models only
+    # The rest is for local models, and acts within the top k.
+    repeat_penalty: float = 0.0  # taken off the logit of a token that would repeat three in a row
+    presence_penalty: float = 0.0  # these three as in OpenAI's protocol
+    frequency_penalty: float = 0.0
+    top_p: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Completion:
     text: str
     token_ids: tuple[int, ...] = ()  # as sampled, without the stop; empty from a remote model
     cut_off: bool = False
+    input_tokens: int = 0
 
 
 class Responder(Protocol):

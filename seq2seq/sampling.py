@@ -50,6 +50,9 @@ def pick(logits: np.ndarray, tokens: np.ndarray, drafts: Sequence[Draft]) -> np.
     for row, draft in enumerate(drafts):
         if draft.sampling.repeat_penalty and (repeats := draft.repeats):
             logits[row] -= draft.sampling.repeat_penalty * (tokens[row, :, None] == repeats).any(1)
+        if draft.sampling.presence_penalty or draft.sampling.frequency_penalty:
+            uses = (tokens[row, :, None] == draft.tokens).sum(1)
+            logits[row] -= draft.sampling.presence_penalty * (uses > 0) + draft.sampling.frequency_penalty * uses
     temperatures, top_p, draws = np.array([(d.sampling.temperature, d.sampling.top_p, d.draw) for d in drafts]).T[
         ..., None
     ]

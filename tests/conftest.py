@@ -2,6 +2,7 @@ import os
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_UPDATE_CHECK="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
 
+import json
 import threading
 
 import pytest
@@ -9,6 +10,7 @@ import torch
 import transformers
 
 import parl
+from parl import cli
 from seq2seq import responder
 from tests.helpers import SMOLLM, MockServer, ScriptedResponder
 
@@ -53,6 +55,18 @@ def scripted(monkeypatch):
     model, load = ScriptedResponder(), responder.load
     monkeypatch.setattr(responder, "load", lambda spec, *rest: model if spec == "scripted" else load(spec, *rest))
     return model
+
+
+@pytest.fixture
+def result(capsys):
+    """Runs a command with --json."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        cli.main([*map(str, arguments), "--json"])
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return run
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Users' own dialogues, in one file: JSON or JSONL (OpenAI's or ShareGPT's style), CSV, xlsx, or openers as text."""
+"""Users' own dialogues in one file: OpenAI-style or ShareGPT JSON and JSONL, CSV, xlsx, text or a server's log."""
 
 import json
 import logging
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from parl.corpora.readers import RawDialogue, read_openers
 from parl.errors import UserError
+from parl.feedback import FeedbackLog, is_log
 from parl.files import read_lines, read_text
 from parl.tables import find_column, read_table
 
@@ -54,10 +55,10 @@ def read_logs(path: Path) -> list[RawDialogue]:
     readers = dict.fromkeys((".json", ".jsonl", ".ndjson"), _from_json) | dict.fromkeys(
         (".csv", ".tsv", ".xlsx"), _from_table
     )
-    if suffix not in readers:
+    if (read := _from_server_log if is_log(path) else readers.get(suffix)) is None:
         raise UserError(f"{path} is of no known kind. Name it .txt or one of: {', '.join(readers)}.")
     left_out: Counter[str] = Counter()
-    logged = list(readers[suffix](path))
+    logged = list(read(path))
     verdicts = _verdicts([turn for turns in logged for turn in turns])
     dialogues = [dialogue for turns in logged if (dialogue := _dialogue(turns, verdicts, left_out))]
     for what, count in left_out.items():
@@ -116,6 +117,21 @@ def _role(name: Any, place: str) -> str:
     if (role := _ROLES.get(str(name).strip().lower())) is None:
         raise UserError(f"{place}: '{name}' is no known role. Use user, assistant, system or tool.")
     return role
+
+
+def _from_server_log(path: Path) -> Iterator[list[_Turn]]:
+    """A conversation's latest decision holds its earlier ones, unless the client went back and took another way."""
+    conversations: dict[str, list[list[_Turn]]] = {}
+    for row in reversed(FeedbackLog(path).rows()):
+        turns = [_Turn(each["role"], each["content"], "", str(path)) for each in row["history"]]
+        turns += [_Turn("assistant", row["reply"], str(row["rating"]), str(path))] if row["reply"] else []
+        ways = conversations.setdefault(row["conversation"], [])
+        said = [turn[:2] for turn in turns]
+        if (way := next((each for each in ways if [turn[:2] for turn in each[: len(said)]] == said), None)) is None:
+            ways.append(turns)
+        elif row["rating"]:
+            way[len(turns) - 1] = turns[-1]
+    yield from (way for ways in reversed(conversations.values()) for way in ways)
 
 
 def _from_json(path: Path) -> Iterator[list[_Turn]]:

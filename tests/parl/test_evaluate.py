@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from functools import partial
 
 import nltk
 import openpyxl
@@ -27,13 +28,8 @@ AWKWARD = [
 
 
 @pytest.fixture
-def result(capsys):
-    def run(*arguments):
-        capsys.readouterr()
-        evaluate.main([*map(str, arguments), "--json"])
-        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
-
-    return run
+def result(result):
+    return partial(result, "evaluate")
 
 
 def as_csv(rows, delimiter=","):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import parl
-from parl import cli, evaluate, fit_rewards, infer, runs, train
+from parl import evaluate, fit_rewards, infer, runs, train
 from parl.errors import UserError
 from parl.runs import Run
 from reward_models import RewardError
@@ -34,16 +34,6 @@ def desk(server, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     server.answer = obedient
     return ["--config", str(EXAMPLE / "settings.yaml"), "--responder", server.spec, "--run-dir", str(tmp_path / "run")]
-
-
-@pytest.fixture
-def result(capsys):
-    def run(*arguments):
-        capsys.readouterr()
-        cli.main([*map(str, arguments), "--json"])
-        return json.loads(capsys.readouterr().out)
-
-    return run
 
 
 def test_the_example_learns_within_its_estimate_and_stores_no_key(desk, server, result, tmp_path, monkeypatch):

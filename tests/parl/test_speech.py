@@ -1,7 +1,7 @@
 import pytest
 
 from parl.errors import UserError
-from parl.safety import DISCLOSURE, HELP_POINTER, with_disclosure, with_help_pointer
+from parl.safety import DISCLOSURE, HELP_POINTER, notices
 from parl.speech import Speaker, is_farewell, own_words
 from seq2seq.responder import Completion, Request
 from tests.helpers import ScriptedResponder, assistant, user
@@ -68,13 +68,13 @@ def test_the_help_pointer():
         "Suicidal again",
         "I don't want to live in this world",
     ):
-        assert with_help_pointer(message, "Oh.") == f"Oh.\n\n{HELP_POINTER}"
+        assert notices(message) == f"\n\n{HELP_POINTER}" and not notices(message, help_pointer=False)
     for message in ("This traffic is killing me", "I don't want to live in Leeds", "I ran 5 kms"):
-        assert with_help_pointer(message, "Oh.") == "Oh."
+        assert not notices(message)
 
 
 def test_whoever_asks_is_told_that_it_is_a_chatbot():
     for message in ("who are you?", "Are you a real person", "what's your name"):
-        assert with_disclosure(message, "I'm a nurse.").endswith(DISCLOSURE)
+        assert notices(message).endswith(DISCLOSURE) and not notices(message, "another/model")
     for message in ("Who are you going with?", "Are you really sure?"):
-        assert with_disclosure(message, "Yes.") == "Yes."
+        assert not notices(message)

@@ -26,6 +26,12 @@ def test_a_token_that_would_repeat_three_in_a_row_is_marked_down(penalty, expect
     assert pick(np.array([[1, 0]] * 2), np.array([[3, 4]] * 2), [from_context, from_itself]).tolist() == expected
 
 
+@pytest.mark.parametrize(("presence", "frequency", "expected"), [(0.6, 0, 3), (0, 0.6, 4), (1.2, 0, 4)])
+def test_presence_counts_once_and_frequency_each_time(presence, frequency, expected):
+    draft = Draft([], 0, Sampling(0, presence_penalty=presence, frequency_penalty=frequency), {0})
+    assert draft.add(3) and draft.add(3) and pick(np.array([[1, 0]]), np.array([[3, 4]]), [draft]) == expected
+
+
 def test_top_p_keeps_the_likeliest_tokens_that_reach_it():
     drafts = [SimpleNamespace(draw=draw, sampling=Sampling(1, top_p=0.7)) for draw in (np.arange(900) + 0.5) / 900]
     logits, tokens = np.tile(np.log([0.6, 0.3, 0.1]), (900, 1)), np.tile([0, 1, 2], (900, 1))

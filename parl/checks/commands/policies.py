@@ -21,8 +21,12 @@ class Policy(RunCommand):
     closeness: bool = False
     """Also compare replies to real contexts with the human ones, by all-mpnet-base-v2 (a download of 420 MB)."""
     seed: int = 0
+    log: Path | None = None
+    """Instead, compare the policy with the holdout by the ratings in this log of `parl serve`."""
 
     def run(self) -> Outcome:
+        if self.log:
+            return _on_traffic(self.log)
         run, world, corpora = self.load(trained=True)
         from parl.checks.contexts import sample_contexts
         from parl.checks.pictures import run_plots
@@ -78,6 +82,21 @@ class Policy(RunCommand):
             pairs = ((("user", t["user"]), (f"bot [{t['prompt']}] {t['reward']:.2f}", t["reply"])) for t in turns)
             report.dialogues.append([line for pair in pairs for line in pair])
         return report
+
+
+def _on_traffic(log: Path) -> Outcome:
+    from evaluation import plots
+    from evaluation.report import Report, Table
+    from parl.checks.traffic import GROUPS, compare_groups
+
+    result = compare_groups(log)
+    titles = {"conversations": "Rated conversations", "share_rated": "Replies rated", "reward": "Thumbs up"}
+    rows = {group: {title: result[key][group] for key, title in titles.items()} for group in GROUPS}
+    rows["holdout"]["Policy's gain"] = result["gain"]
+    cells, use = frame(rows), ", ".join(f"{name} {share:.0%}" for name, share in result["prompt_use"].items())
+    notes = [f"Prompt use: {use}", *["The policy is not shown to beat the holdout."] * (result["gain"]["low"] <= 0)]
+    gain = partial(plots.intervals, cells["Policy's gain"][1:].to_dict(), "Share of thumbs up")
+    return result, Report("The policy on real traffic", [Table("traffic", str(log), cells)], notes, {"Its gain": gain})
 
 
 @dataclass(kw_only=True)

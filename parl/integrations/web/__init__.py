@@ -1,0 +1,1 @@
+"""A policy behind the OpenAI chat protocol, with a web page."""
