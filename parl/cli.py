@@ -20,6 +20,7 @@ COMMANDS = {
     "serve": "serve an agent behind the OpenAI protocol, with a web page",
     "prompts": "check a prompt set cheaply before training",
     "finetune": "tune a responder to follow prompts and to play the user",
+    "grpo": "improve the responder itself, on dialogues or on tasks that can be checked",
     "fit_rewards": "fit the reward models",
 }
 _QUIET_LIBRARIES = {

@@ -2,7 +2,7 @@ from importlib.util import find_spec
 
 from parl.errors import UserError
 
-_MODULES = {"serve": ("fastapi", "uvicorn")}
+_MODULES = {"serve": ("fastapi", "uvicorn"), "grpo": ("math_verify",), "adk": ("google.adk",), "ray": ("ray",)}
 
 
 def require(extra: str, purpose: str) -> None:

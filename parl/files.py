@@ -36,6 +36,16 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
 
 
+def read_json_lines(path: Path) -> list[tuple[int, Any]]:
+    records = []
+    for number, line in read_lines(path):
+        try:
+            records.append((number, json.loads(line)))
+        except json.JSONDecodeError as error:
+            raise UserError(f"{path}, line {number}: not valid JSON ({error.msg}). Mend or delete the line.") from error
+    return records
+
+
 def read_yaml(path: Path, typed: bool = False) -> Any:
     """YAML or JSON, with every value left as text unless `typed`."""
     try:

@@ -91,6 +91,14 @@ def damaged(path: Path, cause: object) -> UserError:
     )
 
 
+def joined(parts: dict[str, Tensors]) -> Tensors:
+    return {f"{prefix}/{name}": array for prefix, tensors in parts.items() for name, array in tensors.items()}
+
+
+def part(tensors: Tensors, prefix: str) -> Tensors:
+    return {name.partition("/")[2]: array for name, array in tensors.items() if name.startswith(f"{prefix}/")}
+
+
 def write_tensors(path: Path, tensors: Tensors, state: Any = None) -> None:
     """Arrays, JSON and a checksum in one file, so that they can only be replaced together."""
     tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}

@@ -136,7 +136,8 @@ class Settings:
 
     @property
     def _is_tuned(self) -> bool:
-        return self.responder == "default" or _is_file(f"{self.responder}/{CARD}")
+        card = f"{self.responder}/{CARD}"
+        return self.responder == "default" or (_is_file(card) and '"format": "chat"' not in read_text(Path(card)))
 
     def naming_code(self) -> list[str]:
         return [name for name in ("reward", "dialogue_reward") if ":" in (getattr(self, name) or "")]
@@ -147,10 +148,7 @@ class Settings:
 
     def checked(self) -> "Settings":
         """These settings with their consequences applied, or an error that names the flag."""
-        for name, (low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None and not (low <= value <= high and math.isfinite(value)):
-                bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                raise UserError(f"{flag(name)} must be {bounds}, not {value}.")
+        check_ranges(self, _RANGES)
         settings = replace(
             self,
             device=self.device if self.cuda else "cpu",
@@ -267,6 +265,17 @@ _RANGES: dict[str, tuple[float, float]] = {
     "utterances": (2, 200),
     "seed": (0, 2**32 - 1),
 }
+
+
+def check_ranges(settings: object, ranges: dict[str, tuple[float, float]]) -> None:
+    for name, (low, high) in ranges.items():
+        if (value := getattr(settings, name)) is not None and not (low <= value <= high and math.isfinite(value)):
+            bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+            raise UserError(f"{flag(name)} must be {bounds}, not {value}.")
+
+
+def is_adk(spec: str | None) -> bool:
+    return bool(spec and spec.startswith("adk:"))
 
 
 def flag(name: str) -> str:

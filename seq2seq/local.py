@@ -13,7 +13,7 @@ from seq2seq.devices import has_bf16, keep_freed_memory
 from seq2seq.formats import Blend
 from seq2seq.models import LocalModel
 from seq2seq.responder import Completion, OnText, Request, Sampling
-from seq2seq.sampling import Draft, pick
+from seq2seq.sampling import Best, Draft, advance
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 class LocalResponder:
     pad_left: bool
+    banned: Sequence[int] = ()  # tokens that are never sampled
 
     def __init__(self, local: LocalModel, sampling: Sampling, device: torch.device, precision: str) -> None:
         keep_freed_memory()
@@ -78,8 +79,13 @@ class LocalResponder:
         )
         return precision
 
-    @torch.inference_mode()
     def _generate(self, inputs: Sequence[Blend], drafts: Sequence[Draft], on_token: OnToken | None) -> None:
+        self._generate_with_model(inputs, drafts, on_token)
+
+    @torch.inference_mode()
+    def _generate_with_model(
+        self, inputs: Sequence[Blend], drafts: Sequence[Draft], on_token: OnToken | None, **media: torch.Tensor
+    ) -> None:
         by_length = sorted(range(len(inputs)), key=lambda row: len(inputs[row][0][0].ids))
         size = 256 if self._model.device.type == "cuda" else 32
         for start in range(0, len(inputs), size):
@@ -88,7 +94,11 @@ class LocalResponder:
             ids = pad_sequence(unpadded, True, -1, "left" if self.pad_left else "right").to(self._model.device)
             sampler = _Sampler(self.sampling, {row: drafts[row] for row in rows}, inputs, on_token)
             self._model.generate(
-                input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long(), logits_processor=[sampler]
+                input_ids=ids.clamp(min=0),
+                attention_mask=(ids >= 0).long(),
+                logits_processor=[sampler],
+                suppress_tokens=list(self.banned) or None,
+                **{name: tensor.to(ids.device) for name, tensor in media.items()},
             )
 
 
@@ -108,9 +118,12 @@ class _Sampler(LogitsProcessor):
             weighted = blended * self._shares.to(scores.device)
             blended = torch.zeros_like(blended[: len(self._drafts)]).index_add(0, owners, weighted)
         logits, best = (part.cpu().numpy() for part in blended.topk(min(self._sampling.top_k, scores.shape[1])))
-        tokens = pick(logits, best, list(self._drafts.values()))
-        for (row, draft), token in zip(self._drafts.items(), tokens.tolist(), strict=True):
-            if draft.add(token) and self._on_token:
+        log_sums = (
+            (blended / self._sampling.temperature).logsumexp(1).cpu().numpy() if self._sampling.log_probs else None
+        )
+        grown = advance(list(self._drafts.values()), Best(logits, best, log_sums), self._sampling)
+        for row, grew in zip(self._drafts, grown, strict=True):
+            if grew and self._on_token:
                 self._on_token(row)
         ended = [min(draft.stops) if draft.finished else draft.tokens[-1] for draft in self._drafts.values()]
         chosen = torch.tensor(ended, device=scores.device)[owners, None]

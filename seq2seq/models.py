@@ -11,7 +11,13 @@ from typing import Any
 import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForMultimodalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+)
 
 from seq2seq import CARD, ModelError
 from seq2seq.formats import FORMATS, Format
@@ -29,7 +35,7 @@ class LocalModel:
 
     def make_format(self, reply_room: int = REPLY_ROOM) -> Format:
         limit = MAX_INPUT_TOKENS[self.format_name]
-        if positions := getattr(self.model.config, "max_position_embeddings", None):
+        if positions := getattr(self.model.config.get_text_config(), "max_position_embeddings", None):
             limit = min(limit, positions - (0 if self.model.config.is_encoder_decoder else max(reply_room, REPLY_ROOM)))
             if limit < REPLY_ROOM or reply_room >= positions:
                 raise ModelError(
@@ -62,6 +68,8 @@ def _load(spec: str, revision: str | None, merge: bool) -> LocalModel:
     config = _cached_first(AutoConfig.from_pretrained, source, revision=revision)
     tokenizer = _cached_first(AutoTokenizer.from_pretrained, source, revision=revision)
     kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    if any(hasattr(config, f"{sense}_config") for sense in ("vision", "audio")):
+        kind = AutoModelForMultimodalLM
     model = _cached_first(kind.from_pretrained, source, revision=revision, dtype=torch.float32)
     if adapter.is_file():
         from peft import PeftModel

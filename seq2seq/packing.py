@@ -23,7 +23,9 @@ class TreeBatch:
 
     def add(self, row: Tokenised) -> None:
         source, target = row
-        path = source + target
+        self.add_masked(source + target, [False] * len(source) + [True] * len(target))
+
+    def add_masked(self, path: Sequence[int], learnt: Sequence[bool]) -> None:
         node = -1
         for position, token in enumerate(path[:-1]):
             if (node, token) not in self._nodes:
@@ -31,7 +33,7 @@ class TreeBatch:
                 self.tokens.append(token)
                 self.parents.append(node)
             node = self._nodes[node, token]
-            if position + 1 >= len(source):
+            if learnt[position + 1]:
                 self.predictions.append((node, path[position + 1]))
 
     @property
@@ -44,22 +46,26 @@ class TreeBatch:
 
     def summed_loss(self, model: Any) -> torch.Tensor:
         # Few distinct shapes, because the CPU kernels are compiled and cached per shape.
+        predictions = self.predictions + [(0, _IGNORED)] * (-self.target_count % 32)
+        nodes, targets = torch.tensor(predictions, device=model.device).T
+        return functional.cross_entropy(
+            self.logits(model, nodes).float(), targets, reduction="sum", ignore_index=_IGNORED
+        )
+
+    def logits(self, model: Any, nodes: torch.Tensor) -> torch.Tensor:
         padding = -self.size % 32
         sees = torch.eye(self.size + padding, dtype=torch.bool)
         for node, parent in enumerate(self.parents):
             if parent >= 0:
                 sees[node] |= sees[parent]
-        predictions = self.predictions + [(0, _IGNORED)] * (-self.target_count % 32)
-        nodes, targets = torch.tensor(predictions, device=model.device).T
         mask = torch.zeros(sees.shape, dtype=model.dtype).masked_fill(~sees, torch.finfo(model.dtype).min)
-        logits = model(
+        return model(
             input_ids=torch.tensor([self.tokens + [0] * padding], device=model.device),
             position_ids=(sees.sum(1) - 1)[None].to(model.device),
             attention_mask=mask[None, None].to(model.device),
             logits_to_keep=nodes,
             use_cache=False,
         ).logits[0]
-        return functional.cross_entropy(logits.float(), targets, reduction="sum", ignore_index=_IGNORED)
 
 
 @dataclass

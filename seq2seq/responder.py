@@ -23,6 +23,7 @@ class Sampling:
     presence_penalty: float = 0.0  # these three as in OpenAI's protocol
     frequency_penalty: float = 0.0
     top_p: float = 1.0
+    log_probs: bool = False  # record them, at this temperature and over the whole vocabulary
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seq2seq.responder import Sampling
+
+
+class Best(NamedTuple):
+    """Each reply's highest logits in falling order, and their tokens."""
+
+    logits: np.ndarray
+    tokens: np.ndarray
+    log_sums: np.ndarray | None = None  # of all its logits over the temperature, where log-probabilities are wanted
 
 
 class Draft:
@@ -13,6 +22,8 @@ class Draft:
 
     def __init__(self, context: Sequence[int], seed: int, sampling: Sampling, stops: set[int]) -> None:
         self.tokens: list[int] = []  # without the stop
+        self.ending: list[int] = []  # the stop, once it is sampled
+        self.log_probs: list[float] = []
         self.finished = False
         self.sampling, self.stops = sampling, stops
         self._draws = np.random.default_rng(seed % 2**64).random(sampling.max_new_tokens + 1)
@@ -34,14 +45,27 @@ class Draft:
         """The tokens that followed its last two before."""
         return self._followers.get(tuple(self.tokens[-2:]), [])
 
-    def add(self, token: int) -> bool:
+    def add(self, token: int, log_prob: float | None = None) -> bool:
         """Whether the reply grew."""
-        grows = not self.finished and token not in self.stops
-        if grows:
+        if self.finished:
+            return False
+        self.log_probs += [] if log_prob is None else [log_prob]
+        if not (grows := token not in self.stops):
+            self.ending = [token]
+        else:
             self._followers[tuple(self.tokens[-2:])].append(token)
             self.tokens.append(token)
         self.finished = not grows or not self.room
         return grows
+
+
+def advance(drafts: Sequence[Draft], best: Best, sampling: Sampling) -> list[bool]:
+    """Sample each draft's next token. Says which of them grew."""
+    tokens = pick(best.logits, best.tokens, drafts)
+    log_probs: Any = [None] * len(drafts)
+    if best.log_sums is not None:
+        log_probs = (best.logits[best.tokens == tokens[:, None]] / sampling.temperature - best.log_sums).tolist()
+    return list(map(Draft.add, drafts, tokens.tolist(), log_probs))
 
 
 def pick(logits: np.ndarray, tokens: np.ndarray, drafts: Sequence[Draft]) -> np.ndarray:

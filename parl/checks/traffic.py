@@ -24,7 +24,7 @@ def compare_groups(path: Path) -> dict[str, Any]:
     if min(map(len, shares.values())) < 2:
         raise UserError(
             f"{path} has ratings from {len(shares['policy'])} conversations with the policy and "
-            f"{len(shares['holdout'])} held out, and each group needs at least 2. Serve with --holdout, and collect more."
+            f"{len(shares['holdout'])} held out, and each group needs at least 2. Serve with --holdout."
         )
     # Agresti and Caffo's extra success and failure: without them, a few equal ratings would look like certainty.
     low, high = stats.ttest_ind(*([*each, 0, 1] for each in shares.values()), equal_var=False).confidence_interval()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from parl.corpora.readers import RawDialogue, read_openers
 from parl.errors import UserError
 from parl.feedback import FeedbackLog, is_log
-from parl.files import read_lines, read_text
+from parl.files import read_json_lines, read_text
 from parl.tables import find_column, read_table
 
 log = logging.getLogger(__name__)
@@ -155,19 +155,12 @@ def _json_records(path: Path) -> list[tuple[str, Any]]:
     except json.JSONDecodeError as error:
         if path.suffix.lower() == ".json" and error.msg != "Extra data":
             raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Mend it.") from error
-        return [(f"{path}, line {number}", _json_line(line, path, number)) for number, line in read_lines(path)]
+        return [(f"{path}, line {number}", record) for number, record in read_json_lines(path)]
     if isinstance(whole, dict):  # one dialogue, or a list of them under some name
         lists = [value for value in whole.values() if isinstance(value, list)]
         whole = lists[0] if len(lists) == 1 and not _is_dialogue(lists[0]) else [whole]
     records = whole if isinstance(whole, list) and not _is_dialogue(whole) else [whole]
     return [(f"{path}, dialogue {number}", record) for number, record in enumerate(records, 1)]
-
-
-def _json_line(line: str, path: Path, number: int) -> Any:
-    try:
-        return json.loads(line)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {number}: not valid JSON ({error.msg}). Mend or delete the line.") from error
 
 
 def _is_dialogue(items: list[Any]) -> bool:

@@ -107,14 +107,22 @@ class World:
         replies = self.agent.speak(histories, choices, [state.turn_seed for state in states])
         branches = list(map(Branch, (choice.prompt for choice in choices), replies))
         starts = np.cumsum([0, *map(len, prompts)]).tolist()
-
-        if answer_all or self.reward.needs_user_turn or self.dialogue_reward:
-            asked = list(range(len(states)))
-        else:
-            asked = [row for row in starts[:-1] if len(spoken(histories[row])) + 2 < self.utterances]
-        self._answer([(states[row], branches[row]) for row in asked if replies[row]])
-        self._score(states, branches)
+        self.respond(states, branches, starts[:-1], answer_all)
         return [branches[start:end] for start, end in zip(starts, starts[1:], strict=False)]
+
+    def respond(
+        self,
+        states: Sequence[Episode],
+        branches: Sequence[Branch],
+        followed: Sequence[int] | None = None,
+        answer_all: bool = False,
+    ) -> None:
+        """Fill in each reply's reward, and the user's answer wherever that or the dialogue's next turn needs it."""
+        asked: Sequence[int] = range(len(states))
+        if not (answer_all or self.reward.needs_user_turn or self.dialogue_reward):
+            asked = [row for row in followed or asked if len(spoken(states[row].history)) + 2 < self.utterances]
+        self._answer([(states[row], branches[row]) for row in asked if branches[row].reply])
+        self._score(states, branches)
 
     def _answer(self, rows: Sequence[tuple[Episode, Branch]]) -> None:
         if self.user and rows:

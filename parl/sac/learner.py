@@ -8,8 +8,9 @@ from stable_baselines3 import SAC
 from stable_baselines3.common.logger import Logger
 
 from parl.envs.dialogue import DialogueVecEnv
+from parl.optimizers import optimizer_state, restore_optimizer
 from parl.policy import Policy
-from parl.runs import Tensors
+from parl.runs import Tensors, joined, part
 from parl.sac.buffers import buffer_state, restore_buffer
 from parl.seeds import derive
 from parl.settings import Settings
@@ -61,9 +62,7 @@ class PromptSAC(SAC):
 
     def state(self) -> Tensors:
         tensors = {f"weights/{name}": t.detach().numpy() for name, t in self._weights().items()}
-        for name, optimizer in self._optimizers().items():
-            for index, parts in optimizer.state_dict()["state"].items():
-                tensors |= {f"{name}/{index}/{part}": value.numpy() for part, value in parts.items()}
+        tensors |= joined({name: optimizer_state(optimizer) for name, optimizer in self._optimizers().items()})
         return (
             tensors | buffer_state(self.replay_buffer) | {"counters": np.array([self.num_timesteps, self._n_updates])}
         )
@@ -74,11 +73,7 @@ class PromptSAC(SAC):
         for name, weight in self._weights().items():
             weight.data.copy_(torch.tensor(tensors[f"weights/{name}"]))
         for name, optimizer in self._optimizers().items():
-            state: dict[int, dict[str, torch.Tensor]] = {}
-            for key in (key for key in tensors if key.startswith(f"{name}/")):
-                _, index, part = key.split("/")
-                state.setdefault(int(index), {})[part] = torch.tensor(tensors[key])
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+            restore_optimizer(optimizer, part(tensors, name))
 
     def _weights(self) -> dict[str, torch.Tensor]:
         return self.policy.state_dict() | ({} if self.log_ent_coef is None else {"log_ent_coef": self.log_ent_coef})

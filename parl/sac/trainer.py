@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -209,9 +210,8 @@ class Trainer:
             self.best, self.best_score = policy, float(score)
         parts = {"learner": self.learner.state(), "best": self.best.tensors}
         parts["validation"] = asdict(self.validation) if self.validation else {}
-        tensors = {f"{part}/{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
         state = {"env": self.env.state(), "best_score": self.best_score, "seconds": self.seconds}
-        runs.write_tensors(self.run.folder / runs.CHECKPOINT, tensors, state)
+        runs.write_tensors(self.run.folder / runs.CHECKPOINT, runs.joined(parts), state)
         runs.write_tensors(self.run.folder / runs.POLICY, self.best.tensors)
         if writer:
             shown = (f"{m['role']}: {m['content']}" for episode in self.env.episodes[:1] for m in episode.history)
@@ -221,10 +221,7 @@ class Trainer:
     def _restore(self) -> None:
         path = self.run.folder / runs.CHECKPOINT
         tensors, state = runs.read_tensors(path)
-
-        def part(name: str) -> runs.Tensors:
-            return {key.partition("/")[2]: array for key, array in tensors.items() if key.startswith(f"{name}/")}
-
+        part = partial(runs.part, tensors)
         try:
             self.learner.restore(part("learner"))
             self.env.restore(state["env"])

@@ -10,6 +10,8 @@ import torch
 
 from seq2seq.engine import avx2, kernels
 from seq2seq.engine.vectors import WIDTH
+from seq2seq.responder import Sampling
+from seq2seq.sampling import Best
 
 CACHE_BYTES = 600 * 2**20
 CHUNK_TOKENS = 384  # keeps the activations in the processor's cache
@@ -142,16 +144,17 @@ class Network:
         self.slots = max(3 * longest, min(CACHE_BYTES // per_token, 2**16))
         self._keys_values = np.zeros((len(self._layers), self.slots, 2 * heads * size), stored)
 
-    def best_tokens(self, work: Work, paths: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The `count` highest logits for each reply, in falling order, and their tokens."""
-        states = self._final_states(work, paths)
+    def best_tokens(self, work: Work, paths: np.ndarray, sampling: Sampling) -> Best:
+        states, found = self._final_states(work, paths), []
         if len(work.starts) < len(states):  # the output layer is linear, so this blends the logits
             states = np.add.reduceat(states * np.array(work.shares, np.float32)[:, None], work.starts)
-        found = [
-            kernels.top_k(*self._logits(chunk), len(chunk), min(count, len(self._embeddings)))
-            for chunk in np.array_split(states, -(-len(states) // HEAD_ROWS))
-        ]
-        return np.vstack([logits for logits, _ in found]), np.vstack([tokens for _, tokens in found])
+        for chunk in np.array_split(states, -(-len(states) // HEAD_ROWS)):
+            (values, scale), rows = self._logits(chunk), len(chunk)
+            found.append(kernels.top_k(values, scale, rows, min(sampling.top_k, len(self._embeddings))))
+            if sampling.log_probs:
+                scaled = values[:rows] * (scale[:rows, None] / np.float32(sampling.temperature))
+                found[-1] += (torch.from_numpy(scaled).logsumexp(1).numpy(),)
+        return Best(*map(np.concatenate, zip(*found, strict=True)))
 
     def log_probabilities(self, tokens: list[int]) -> np.ndarray:
         """Of each token after those before it. This overwrites the first slots, so clear their cache afterwards."""

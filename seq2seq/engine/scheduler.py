@@ -11,7 +11,7 @@ from seq2seq.engine.cache import ROOT, PrefixCache
 from seq2seq.engine.network import Network, Work
 from seq2seq.formats import Blend
 from seq2seq.responder import Sampling
-from seq2seq.sampling import Draft, pick
+from seq2seq.sampling import Draft, advance
 
 MAX_LIVE_REPLIES = 256
 
@@ -64,21 +64,21 @@ class Engine:
             while waiting and (job := self._admit(*waiting[0], free_rows, live, work)):
                 waiting.popleft()
                 live.append(job)
-            logits, best = self.network.best_tokens(work, self._paths, self.sampling.top_k)
-            tokens = pick(logits, best, [job.draft for job in live])
+            best = self.network.best_tokens(work, self._paths, self.sampling)
+            grown = advance([job.draft for job in live], best, self.sampling)
             self.tokens_computed += len(work.steps)
             self.tokens_sampled += len(live)
 
             work, stepped, live = Work(), live, []
-            for job, token in zip(stepped, tokens.tolist(), strict=True):
-                if job.draft.add(token) and on_token:
+            for job, grew in zip(stepped, grown, strict=True):
+                if grew and on_token:
                     on_token(job.index)
                 if job.draft.finished:
                     for lane in job.lanes:
                         self.cache.keep(self._paths[lane.row, : lane.context_length])
                         free_rows.append(lane.row)
                 else:
-                    self._extend(job, [[token]] * len(job.lanes), work)
+                    self._extend(job, [job.draft.tokens[-1:]] * len(job.lanes), work)
                     live.append(job)
 
     def _admit(

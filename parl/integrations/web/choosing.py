@@ -9,10 +9,10 @@ from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 from parl.agent import Agent
+from parl.batching import Batcher
 from parl.errors import UserError
 from parl.feedback import Arm, Decision, FeedbackLog
 from parl.history import History, spoken
-from parl.integrations.web.batching import Batcher
 from parl.integrations.web.protocol import Ours
 from parl.prompts.sets import NONE
 from parl.prompts.spaces import Choice

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from parl.agent import Agent
+from parl.batching import Batcher
 from parl.history import History
-from parl.integrations.web.batching import Batcher
 from parl.integrations.web.protocol import ApiError, ChatRequest
 from parl.prompts.spaces import Choice
 from parl.seeds import derive

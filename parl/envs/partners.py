@@ -1,0 +1,34 @@
+"""A frozen model or an ADK agent as the other side of an episode: its user, or its grader."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
+from typing import Any
+
+from parl.batching import Batcher
+from parl.history import History
+from parl.loader import Loader
+from parl.seeds import derive
+from parl.settings import Settings, is_adk
+from seq2seq import is_remote
+from seq2seq.responder import Request
+
+# From the history, the episode's seed and the facts that only the partner knows, with a `brief` among them.
+Partner = Callable[[History, int, dict[str, Any]], Awaitable[str]]
+
+
+def load_partner(spec: str, role: str, device: str, worker: Executor) -> Partner:
+    """It speaks as `role`."""
+    loader = Loader(Settings(responder=spec, max_new_tokens=48, repeat_penalty=0), device, trust=True)
+    if is_adk(spec):
+        adk = loader.adk(spec)
+        return lambda history, _, facts: adk.aanswer(history, role, facts)
+    speaker = loader.speaker("user")
+    speaker.responder  # noqa: B018  (a wrong name should fail now)
+    batched = Batcher(speaker.say, worker)
+
+    async def answer(history: History, seed: int, facts: dict[str, Any]) -> str:
+        request = Request(history, facts.get("brief", ""), role, derive(seed, len(history)))
+        return (await asyncio.to_thread(speaker.say, [request]))[0] if is_remote(spec) else await batched(request)
+
+    return answer

@@ -1,0 +1,75 @@
+"""Running a model's program with limits. Only bubblewrap keeps it from the network and from the user's files."""
+
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from parl.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MEMORY_BYTES, FILE_BYTES = 2**30, 2**24  # the second also limits the output
+PYTHON = str(Path(sys.executable).resolve())
+_LAUNCHER = f"""
+import contextlib, os, resource, sys
+for kind, limit in (("AS", {MEMORY_BYTES}), ("FSIZE", {FILE_BYTES}), ("CORE", 0)):
+    with contextlib.suppress(ValueError):  # macOS has no limit on memory
+        resource.setrlimit(getattr(resource, "RLIMIT_" + kind), (limit, limit))
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+@cache
+def bubblewrap() -> list[str]:
+    """The start of its command; empty where it is missing or not allowed to work."""
+    if program := shutil.which("bwrap"):
+        visible = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", sys.base_prefix, str(Path(PYTHON).parents[1]))
+        command = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--dev", "/dev"]
+        command += [word for folder in visible if folder != "/" for word in ("--ro-bind-try", folder, folder)]
+        if subprocess.run([*command, PYTHON, "-I", "-c", ""], capture_output=True, check=False).returncode == 0:
+            return command
+    log.warning("bubblewrap is not usable here, so the model's programs can reach the network and your files.")
+    return []
+
+
+def run_limited(command: list[str], folder: Path, stdin: str, seconds: float) -> str | None:
+    """What it printed; None if it failed or passed a limit. Its children end with it."""
+    if os.name != "posix":
+        raise UserError("Programs can be limited only on Linux and macOS. Check them elsewhere, with --verifier-url.")
+    walls = bubblewrap() and [
+        *bubblewrap(),
+        "--bind",
+        str(folder),
+        str(folder),
+        "--chdir",
+        str(folder),
+        "--remount-ro",
+        "/",
+    ]
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
+        given.write(stdin.encode("utf-8", "replace"))
+        given.seek(0)
+        with subprocess.Popen(
+            [*walls, PYTHON, "-I", "-S", "-c", _LAUNCHER, *command],
+            stdin=given,
+            stdout=printed,
+            stderr=subprocess.DEVNULL,
+            cwd=folder,
+            env={"PATH": "/usr/bin:/bin", "TMPDIR": str(folder)},
+            start_new_session=True,
+        ) as process:
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(seconds)
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        printed.seek(0)
+        return printed.read().decode("utf-8", "replace") if process.returncode == 0 else None
