@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from parl import paths, runs
+from parl import extras, paths, runs
 from parl.history import History, message
 from parl.plugins import import_named
 from parl.rewards import HistoryReward, load_scorer
 from parl.runs import Run
 from parl.seeds import derive
-from parl.settings import Settings
-from parl.speech import Speaker
+from parl.settings import Settings, is_adk
+from parl.speech import ATTEMPTS, Speaker
 from reward_models.judge import Judge
 from reward_models.ratings import RatingsModel
 from reward_models.rewards import RANGES, checked_call, parse_terms
@@ -48,6 +48,8 @@ class Loader:
         """The `responder`, the `user` or the `judge`; with `spec`, another model in that role."""
         settings, pins = self.settings, {} if spec else self.pins.get(role, {})
         spec = spec or settings.model(role)
+        if is_adk(spec):
+            return self.adk(spec)
         remote = Remote(
             settings.concurrency,
             settings.timeout,
@@ -65,14 +67,21 @@ class Loader:
             remote,
         )
 
+    def adk(self, spec: str) -> Any:
+        extras.require("adk", spec)
+        from parl.integrations.adk.speaking import AdkResponder
+
+        return AdkResponder(spec, self.trust, 5 * self.settings.timeout)
+
     def sampling(self) -> Sampling:
         settings = self.settings
         return Sampling(settings.temperature, max_new_tokens=settings.reply_tokens, repeat_penalty=settings.penalty)
 
     def speaker(self, role: str) -> Speaker:
         """It loads its model on first use."""
-        drop_repeats = self.settings.penalty > 0 and not is_remote(self.settings.model(role))
-        return Speaker(partial(self.model, role), drop_repeats)
+        spec = self.settings.model(role)
+        drop_repeats = self.settings.penalty > 0 and not (is_remote(spec) or is_adk(spec))
+        return Speaker(partial(self.model, role), drop_repeats, 1 if is_adk(spec) else ATTEMPTS)  # tools may act
 
     def scorer(self) -> Scorer:
         return load_scorer(self.reward_models, str(pick_device(self.device)))

@@ -31,7 +31,7 @@ class Settings:
     seed: int = 0
 
     responder: str = "default"
-    """A Hub id, a folder, openai:MODEL@BASE_URL, or default for the shipped one."""
+    """A Hub id, a folder, openai:MODEL@BASE_URL, adk:module:agent, or default for the shipped one."""
     system_prompt: str = ""
     """The responder's, for dialogues that bring none: a text, or a file that holds it."""
     user: str | None = None
@@ -92,6 +92,10 @@ class Settings:
     """ridge is a regression per prompt: the yardstick for SAC, and steadier on little data. It needs gamma 0."""
     envs: int = 64
     """Dialogues played at once."""
+    workers: int = 0
+    """Play in this many Ray actors, each with --envs dialogues."""
+    ray_address: str | None = None
+    """The Ray cluster. Default: a local one."""
     branches: int = 4
     """Prompts tried at each state. 1 is stock SAC."""
     hidden: int = 64
@@ -140,7 +144,13 @@ class Settings:
         return self.responder == "default" or (_is_file(card) and '"format": "chat"' not in read_text(Path(card)))
 
     def naming_code(self) -> list[str]:
-        return [name for name in ("reward", "dialogue_reward") if ":" in (getattr(self, name) or "")]
+        rewards = [name for name in ("reward", "dialogue_reward") if ":" in (getattr(self, name) or "")]
+        return rewards + [role for role in ("responder", "user", "judge") if is_adk(getattr(self, role))]
+
+    @property
+    def whole_dialogues(self) -> bool:
+        """Whether trying every prompt at one state is of no use, or out of the question because tools may act."""
+        return bool(self.dialogue_reward) or is_adk(self.responder)
 
     def check_judge(self) -> None:
         if not (self.judge and self.rubric):
@@ -153,6 +163,9 @@ class Settings:
             self,
             device=self.device if self.cuda else "cpu",
             gamma=self.gamma or 0.95 * bool(self.dialogue_reward),
+            workers=self.workers or bool(self.ray_address) * 1,
+            branches=1 if is_adk(self.responder) else self.branches,
+            user=self.user or ("default" if is_adk(self.responder) and not self.from_logs else None),
             system_prompt=_text_or_file(self.system_prompt),
             rubric=_text_or_file(self.rubric),
             personas=tuple(line for each in self.personas for line in _text_or_file(each).split("\n") if line.strip()),
@@ -175,13 +188,17 @@ class Settings:
                 "--learner ridge cannot look ahead. Use --gamma 0, or --learner sac.",
             ),
             (
-                self.action_space == "soft" and is_remote(self.responder),
-                "--action-space soft blends logits, which a remote model does not give. Use embedding.",
+                self.action_space == "soft" and (is_remote(self.responder) or is_adk(self.responder)),
+                "--action-space soft blends logits, which only a local model gives. Use embedding.",
             ),
             (
                 self.from_logs and (self.gamma or self.IO or self.user or self.personas or "user-mood" in self.reward),
                 "With --from-logs nobody answers the replies. Leave out --gamma, --dialogue-reward, --IO, --user, "
                 "--personas and the reward user-mood.",
+            ),
+            (
+                self.workers and (self.IO or self.max_requests is not None or self.max_cost is not None),
+                "--workers share neither a person nor a budget. Leave out --IO, --max-requests and --max-cost.",
             ),
             (self.reward == "none" and not self.dialogue_reward, "--reward none needs a --dialogue-reward."),
             (self.judge and "judge" not in self.reward, "--judge is used only by the reward. Add --reward judge."),
@@ -250,13 +267,15 @@ CHANGEABLE = {
     "judge_prices",
     "max_requests",
     "max_cost",
+    "workers",
+    "ray_address",
 }
 
 _POSITIVE = ("total_timesteps", "envs", "branches", "hidden", "batch_size", "buffer_size", "autosaving_per")
 _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys((*_POSITIVE, "validation_dialogues", "max_new_tokens", "concurrency"), (1, math.inf)),
     **dict.fromkeys(
-        ("learning_starts", "eval_dialogues", "temperature", "repeat_penalty", "max_requests", "max_cost"),
+        ("learning_starts", "eval_dialogues", "temperature", "repeat_penalty", "max_requests", "max_cost", "workers"),
         (0, math.inf),
     ),
     **dict.fromkeys(("tau", "policy_lr", "q_lr"), (1e-9, 1)),

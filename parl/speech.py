@@ -69,8 +69,8 @@ def without_repeats(text: str, request: Request) -> str:
 class Speaker:
     """A responder that is loaded on first use. `counts` holds the attempts and their faults."""
 
-    def __init__(self, load: Callable[[], Responder], drop_repeats: bool = False) -> None:
-        self._load, self._drop_repeats = load, drop_repeats
+    def __init__(self, load: Callable[[], Responder], drop_repeats: bool = False, attempts: int = ATTEMPTS) -> None:
+        self._load, self._drop_repeats, self._attempts = load, drop_repeats, attempts
         self._responder: Responder | None = None
         self.counts: Counter[str] = Counter()
 
@@ -97,10 +97,10 @@ class Speaker:
 
         accepted = [Completion("")] * len(requests)
         pending = list(range(len(requests)))
-        for attempt in range(ATTEMPTS):
+        for attempt in range(self._attempts):
             batch = [replace(requests[i], seed=derive(requests[i].seed, requests[i].role, attempt)) for i in pending]
             for index, each in zip(pending, self.responder.complete(batch, stream if on_text else None), strict=True):
-                accepted[index] = replace(each, text=self._accept(each, requests[index], attempt + 1 == ATTEMPTS))
+                accepted[index] = replace(each, text=self._accept(each, requests[index], attempt + 1 == self._attempts))
             if not (pending := [index for index in pending if not accepted[index].text]):
                 break
         if pending and self.counts["assistant/empty"] == self.counts["assistant/attempts"] > 0:
@@ -117,7 +117,7 @@ class Speaker:
         trims = self._drop_repeats or request.sampling is None
         if completion.cut_off and trims and (ends := list(re.finditer(r"[.!?]+(?=\s|$)", text))):
             text = text[: ends[-1].end()]
-        problem = fault(text, request)
+        problem = completion.failure or fault(text, request)
         if self._drop_repeats and not problem:
             fresh = without_repeats(text, request)
             self.counts[f"{request.role}/repeat"] += fresh != text

@@ -98,7 +98,7 @@ def report(summary: dict[str, Any]) -> None:
 
     dialogues = f"{summary['dialogues']} {summary['split']} dialogues"
     per_turn = f"Per-turn comparison on {dialogues} (every prompt scored at the states that the policy visits)"
-    whole = f"{dialogues} played whole, with the dialogue's own reward added"
+    whole = f"{dialogues} played whole under each"
     print_summary(f"\n{per_turn if summary['comparison'] == 'per-turn' else whole}", summary)
     if summary.get("gamma"):
         print("With gamma above 0 a policy may give up reward now for more later. `parl evaluate policy` shows that.")

@@ -46,6 +46,7 @@ class Request:
     seed: int = 0  # a reply depends on this and on the fields above, never on what shares its batch
     blend: tuple[str, float] | None = None  # a second prompt, and its share of the next-token logits
     sampling: Sampling | None = None  # in place of the model's own, except for `top_k`
+    dialogue: int | None = None  # tells dialogues apart, for a back end that keeps sessions
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Completion:
     token_ids: tuple[int, ...] = ()  # as sampled, without the stop; empty from a remote model
     cut_off: bool = False
     input_tokens: int = 0
+    failure: str = ""  # why there is no text, where one failure should not end a run
 
 
 class Responder(Protocol):

@@ -6,6 +6,7 @@ import json
 import threading
 
 import pytest
+import tokenizers
 import torch
 import transformers
 
@@ -47,6 +48,24 @@ def tiny_models(tmp_path_factory):
         "gpt2": _saved(tmp_path_factory, causal, gpt2, plain),
         "blenderbot": _saved(tmp_path_factory, transformers.AutoModelForSeq2SeqLM, blenderbot, plain),
     }
+
+
+@pytest.fixture(scope="session")
+def word_tokenizer():
+    words = ["<eos>", "<unknown>", "User", "Bot", ":", "x", "y", "red", "blue", "now"]
+    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, "<unknown>"))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<eos>")
+
+
+@pytest.fixture(scope="session")
+def word_model(tmp_path_factory, word_tokenizer):
+    """It knows ten words, so chance alone finds a reward."""
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = transformers.LlamaConfig(
+        vocab_size=10, eos_token_id=0, max_position_embeddings=128, initializer_range=0.08, **sizes
+    )
+    return _saved(tmp_path_factory, transformers.AutoModelForCausalLM, config, word_tokenizer)
 
 
 @pytest.fixture

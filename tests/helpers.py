@@ -12,6 +12,7 @@ from reward_models.rewards import Scores
 from seq2seq.responder import Completion
 
 ROOT = Path(__file__).resolve().parents[1]
+RELAY = "--env tests.parl.scripted_tasks:Relay --max-new-tokens 1 --learning-rate 0.003 --validation-episodes 2".split()  # noqa: SIM905
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -88,7 +89,7 @@ class MockServer(ThreadingHTTPServer):
 class _MockHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.seen.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.server.keys.add((body["model"], self.headers["Authorization"]))
+        self.server.keys.add((body.get("model"), self.headers["Authorization"]))
         if not isinstance(answer := self.server.answer(body), tuple):
             choices = [{"index": 0, "message": {"role": "assistant", "content": answer}, "finish_reason": "stop"}]
             answer = 200, {}, {"choices": choices, "usage": {"prompt_tokens": 20, "completion_tokens": 10}}

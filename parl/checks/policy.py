@@ -42,7 +42,7 @@ def check_policy(
         """Branching makes the short list. Those then play whole dialogues, where a prompt can tire by repetition."""
         log.info("Picking the best fixed prompt on %d validation dialogues", len(validation))
         finalists = world.agent.space.names
-        if not world.dialogue_reward:
+        if not run.settings.whole_dialogues:
             table = PromptTable.of(world, play_out(world, validation, follow_chance(world), seed, every_prompt=True))
             finalists = [finalists[index] for index in table.ranking()[:FINALISTS]]
         return max(finalists, key=lambda name: _mean_by_dialogue(play(name, follow_prompt(name), validation)).mean())

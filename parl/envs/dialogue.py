@@ -4,7 +4,7 @@ The turn limit and a farewell are both truncation, so ending early neither pays 
 the whole dialogue do they terminate it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -31,6 +31,16 @@ class Siblings(NamedTuple):
     rewards: np.ndarray
     next_observations: np.ndarray | None
     terminal: np.ndarray | bool = False
+
+
+class Experience(NamedTuple):
+    """One step of a batch, whole, for a learner that did not take it."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    result: VecEnvStepReturn
+    followed: list[Branch]
+    version: int  # of the policy: the timesteps that it had learnt from
 
 
 @lru_cache(maxsize=4)
@@ -85,6 +95,11 @@ class DialogueVecEnv(VecEnv):
             }
             self.episodes[row] = self._next_episode()
         return self.observe() if dones.any() else observations, rewards, dones, infos
+
+    def experience(self, act: Callable[[np.ndarray], np.ndarray], version: int) -> Experience:
+        observations = self.observe() if self.episodes else self.reset()
+        result = self.step(actions := act(observations))
+        return Experience(observations, actions, result, [group[0] for group in self.latest], version)
 
     def advance(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         """A step that leaves finished dialogues in place."""

@@ -22,7 +22,7 @@ def load_partner(spec: str, role: str, device: str, worker: Executor) -> Partner
     loader = Loader(Settings(responder=spec, max_new_tokens=48, repeat_penalty=0), device, trust=True)
     if is_adk(spec):
         adk = loader.adk(spec)
-        return lambda history, _, facts: adk.aanswer(history, role, facts)
+        return lambda history, seed, facts: adk.aanswer(history, role, facts, seed)
     speaker = loader.speaker("user")
     speaker.responder  # noqa: B018  (a wrong name should fail now)
     batched = Batcher(speaker.say, worker)

@@ -33,7 +33,11 @@ class SimulatedUser:
 
     def request(self, history: History, dialogue: int) -> Request:
         return Request(
-            history, self._personas[dialogue % len(self._personas)], "user", derive(dialogue, len(history) - 1)
+            history,
+            self._personas[dialogue % len(self._personas)],
+            "user",
+            derive(dialogue, len(history) - 1),
+            dialogue=dialogue,
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -104,7 +104,10 @@ class World:
         """
         states = [episode for episode, tried in zip(episodes, prompts, strict=True) for _ in tried]
         histories, choices = [state.history for state in states], [choice for tried in prompts for choice in tried]
-        replies = self.agent.speak(histories, choices, [state.turn_seed for state in states])
+        requests = map(self.agent.request, histories, choices, (state.turn_seed for state in states))
+        replies = self.agent.speaker.say(
+            [replace(each, dialogue=state.seed) for each, state in zip(requests, states, strict=True)]
+        )
         branches = list(map(Branch, (choice.prompt for choice in choices), replies))
         starts = np.cumsum([0, *map(len, prompts)]).tolist()
         self.respond(states, branches, starts[:-1], answer_all)

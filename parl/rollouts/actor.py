@@ -22,6 +22,8 @@ class EpisodeAgent(Protocol):
     async def aact(self, messages: Messages, prompt: str = "") -> Messages:
         """Its new messages. The last is its reply."""
 
+    async def aclose(self) -> None: ...
+
 
 @dataclass
 class _Thread:
@@ -55,6 +57,9 @@ class Actor:
         self._threads.append(_Thread(sample, [*messages, reply], prompt, sampled.ids[-1] if sampled.stopped else None))
         del self._threads[:-MAX_OPEN_THREADS]
         return [reply]
+
+    async def aclose(self) -> None:
+        self._threads.clear()
 
     def _sample_for(self, messages: Messages, prompt: str) -> Sample:
         for place, thread in reversed(list(enumerate(self._threads))):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,7 @@ from parl.runs import Tensors
 from seq2seq import ModelError
 from seq2seq.devices import pick_device
 from seq2seq.engine.network import supports
+from seq2seq.models import LocalModel
 from seq2seq.remote import RETRIES, RemoteResponder
 from seq2seq.responder import Remote, Sampling
 from seq2seq.tokens import TokenRequest, TokenSampler
@@ -31,8 +33,6 @@ class Sampled(NamedTuple):
 
 class ModelClient(Protocol):
     async def agenerate(self, request: TokenRequest) -> Sampled: ...
-
-    async def set_weights(self, tensors: Tensors, version: int) -> None: ...
 
 
 class LocalClient:
@@ -61,10 +61,23 @@ class LocalClient:
             # The engine reads plain weights once; `generate` can run the adapter where it is.
             with self._model.plain(merged=device.type == "cpu" and supports(self._model.config, longest)) as local:
                 self._sampler = TokenSampler(local, *self._options)
-        return [
-            Sampled(draft.tokens + draft.ending, draft.log_probs, self._version, bool(draft.ending))
-            for draft in self._sampler.sample(requests)
-        ]
+        return _sampled(self._sampler, self._version, requests)
+
+
+class FrozenClient:
+    """The same for a model that is only served."""
+
+    def __init__(self, local: LocalModel, sampling: Sampling, device: str, precision: str, worker: Executor) -> None:
+        self._batch = Batcher(
+            partial(_sampled, TokenSampler(local, sampling, pick_device(device), precision), 0), worker
+        )
+
+    async def agenerate(self, request: TokenRequest) -> Sampled:
+        return await self._batch(request)
+
+
+def _sampled(sampler: TokenSampler, version: int, requests: Sequence[TokenRequest]) -> list[Sampled]:
+    return [Sampled(d.tokens + d.ending, d.log_probs, version, bool(d.ending)) for d in sampler.sample(requests)]
 
 
 class RemoteClient:

@@ -47,6 +47,8 @@ class Collector:
                 trajectory.stop_reason, trajectory.error = str(error), repr(error.__cause__)
             except Exception as error:  # the environment's, a tool's or an agent's own code
                 trajectory.stop_reason, trajectory.error = "error", repr(error)
+            finally:
+                await agent.aclose()
         trajectory.samples = agent.samples
         return trajectory
 

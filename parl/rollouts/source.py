@@ -11,7 +11,7 @@ from parl.errors import UserError
 from parl.plugins import import_named
 from parl.rollouts.actor import Actor, EpisodeAgent
 from parl.rollouts.adapters import Adapted
-from parl.rollouts.clients import LocalClient, ModelClient, RemoteClient
+from parl.rollouts.clients import LocalClient, RemoteClient
 from parl.rollouts.collector import Collector
 from parl.rollouts.settings import GrpoSettings
 from parl.rollouts.trajectory import Trajectory
@@ -67,7 +67,7 @@ class LocalSource:
         model = load_adapted(settings)
         sampling = Sampling(settings.temperature, max_new_tokens=settings.max_new_tokens or 0)
         self._tokens = Continuer(model.local, sampling.max_new_tokens)
-        self._client: ModelClient = (
+        self._client = (
             RemoteClient(settings.rollouts, model, sampling, folder / "served")
             if settings.rollouts
             else LocalClient(model, sampling, settings.device, settings.precision, worker)

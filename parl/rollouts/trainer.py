@@ -74,9 +74,10 @@ class Trainer:
             self._restore(*stored)
         self._source: Source
         if settings.workers:
+            from parl.rollouts.cluster import connected
             from parl.rollouts.workers import RaySource
 
-            self._source = stack.enter_context(RaySource(settings, folder))
+            self._source = RaySource(stack.enter_context(connected(settings.ray_address)), settings, folder)
         else:
             self._source = LocalSource(settings, folder, self._worker, self._environments)
         self._writer = stack.enter_context(SummaryWriter(str(folder / runs.LOGS), purge_step=self.progress.step + 1))

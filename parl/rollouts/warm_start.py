@@ -8,7 +8,6 @@ from parl.rollouts.actor import Actor
 from parl.rollouts.clients import Sampled
 from parl.rollouts.collector import Collector
 from parl.rollouts.trajectory import Trajectory
-from parl.runs import Tensors
 from seq2seq.continuation import Continuer
 from seq2seq.tokens import TokenRequest
 
@@ -22,9 +21,6 @@ class _Script:
     async def agenerate(self, request: TokenRequest) -> Sampled:
         ids = self._replies.pop(0)
         return Sampled(ids, [0.0] * len(ids), 0, True)
-
-    async def set_weights(self, tensors: Tensors, version: int) -> None:
-        """It has none."""
 
 
 async def demonstration(environments: Environments, tokens: Continuer, task: Any, seed: int) -> Trajectory:

@@ -97,7 +97,7 @@ class BranchingSAC(PromptSAC):
         self, replay_buffer: Any, _action: Any, new_obs: Any, _reward: Any, _dones: Any, infos: Any
     ) -> None:
         for observation, info in zip(np.asarray(self._last_obs), infos, strict=True):
-            replay_buffer.add(observation, info["siblings"])
+            replay_buffer.add(observation, info["siblings"], self.acting_version)
         self.num_timesteps += self.n_envs * (self.dialogues.branches - 1)
         self._last_obs = new_obs
 

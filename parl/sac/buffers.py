@@ -20,12 +20,13 @@ class SiblingBuffer(BaseBuffer):
         self.observations = np.zeros((self.buffer_size, *self.obs_shape), np.float32)
         self.actions = np.zeros((self.buffer_size, branches, self.action_dim), np.float32)
         self.rewards = np.zeros((self.buffer_size, branches), np.float32)
+        self.versions = np.zeros(self.buffer_size, np.int64)  # of the policy that acted
         self.terminal = np.zeros((self.buffer_size, branches), bool)
         self.next_observations = np.zeros((self.buffer_size, branches if lookahead else 0, *self.obs_shape), np.float32)
 
-    def add(self, observation: np.ndarray, siblings: Siblings) -> None:
+    def add(self, observation: np.ndarray, siblings: Siblings, version: int) -> None:
         self.observations[self.pos], self.actions[self.pos], self.rewards[self.pos] = observation, *siblings[:2]
-        self.terminal[self.pos] = siblings.terminal
+        self.terminal[self.pos], self.versions[self.pos] = siblings.terminal, version
         if siblings.next_observations is not None:
             self.next_observations[self.pos] = siblings.next_observations
         self.pos = (self.pos + 1) % self.buffer_size

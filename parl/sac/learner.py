@@ -7,7 +7,7 @@ import torch
 from stable_baselines3 import SAC
 from stable_baselines3.common.logger import Logger
 
-from parl.envs.dialogue import DialogueVecEnv
+from parl.envs.dialogue import DialogueVecEnv, Experience
 from parl.optimizers import optimizer_state, restore_optimizer
 from parl.policy import Policy
 from parl.runs import Tensors, joined, part
@@ -39,6 +39,8 @@ class PromptSAC(SAC):
             **options,
         )
         self.set_logger(Logger(None, []))
+        self.acting_version = 0
+        self.replay_buffer.versions = np.zeros(self.replay_buffer.buffer_size, np.int64)
 
     def step(self) -> None:
         """Play a turn of every dialogue, then learn. Seeding by the step makes a resumed run equal an unbroken one."""
@@ -46,8 +48,26 @@ class PromptSAC(SAC):
         np.random.seed(seed)
         torch.manual_seed(seed)
         self.action_space.seed(seed)
+        self.acting_version = self.num_timesteps
         self._last_obs = self.dialogues.observe() if self.dialogues.episodes else self.dialogues.reset()
         self.learn(1, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+
+    def behaviour(self) -> Tensors | None:
+        """The policy with its noise, for workers to act by; None until learning starts."""
+        noise = {f"log_std.{name}": t.numpy().copy() for name, t in self.actor.log_std.state_dict().items()}
+        return self.export().tensors | noise if self.num_timesteps >= self.learning_starts else None
+
+    def absorb(self, experience: Experience) -> None:
+        """What `step` does, with a turn that a worker played."""
+        self._last_obs, actions, result, _, self.acting_version = experience
+        self.num_timesteps += self.n_envs
+        self._store_transition(self.replay_buffer, self.policy.scale_action(actions), *result)
+        if self.num_timesteps > self.learning_starts:
+            self.train(self.gradient_steps, self.batch_size)
+
+    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
+        replay_buffer.versions[replay_buffer.pos] = self.acting_version
+        super()._store_transition(replay_buffer, *transition)
 
     def export(self) -> Policy:
         layers = [layer for layer in (*self.actor.latent_pi, self.actor.mu) if isinstance(layer, torch.nn.Linear)]
@@ -57,7 +77,7 @@ class PromptSAC(SAC):
     @torch.no_grad()
     def figures(self) -> dict[str, float]:
         """SB3's own, and the entropy of the actions at the current states, from one sample each."""
-        log_prob = self.actor.action_log_prob(torch.from_numpy(self.dialogues.observe()))[1]
+        log_prob = self.actor.action_log_prob(torch.tensor(self._last_obs))[1]
         return self.logger.name_to_value | {"train/entropy": -log_prob.mean().item()}
 
     def state(self) -> Tensors:

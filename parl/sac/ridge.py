@@ -1,10 +1,12 @@
 """Ridge regression per prompt: the yardstick for SAC, and the steadier choice when data is scarce."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from parl.envs.dialogue import DialogueVecEnv, Siblings
-from parl.policy import Policy
+from parl.envs.dialogue import DialogueVecEnv, Experience, Siblings
+from parl.policy import Policy, explore
 from parl.runs import Tensors
 from parl.sac.buffers import SiblingBuffer, buffer_state, restore_buffer
 from parl.seeds import derive
@@ -37,18 +39,19 @@ class RidgeLearner:
         self._policy = self._fit()
 
     def step(self) -> None:
-        env, settings = self.dialogues, self.settings
-        observations = env.observe() if env.episodes else env.reset()
-        space, rng = env.world.agent.space, np.random.default_rng(derive(settings.seed, self.num_timesteps))
-        # Siblings do the exploring; without them, a share of the turns must.
-        chance = 1 if self.num_timesteps < settings.learning_starts else 0 if env.branches > 1 else 0.3
-        exploring = rng.random((env.num_envs, 1)) < chance
-        actions = np.where(exploring, rng.choice(space.points, env.num_envs), self._policy(observations))
-        _, rewards, _, infos = env.step(actions)
+        env, rng = self.dialogues, np.random.default_rng(derive(self.settings.seed, self.num_timesteps))
+        act = partial(explore, env.world.agent.space, self.behaviour(), branches=env.branches, rng=rng)
+        self.absorb(env.experience(act, self.num_timesteps))
+
+    def behaviour(self) -> Tensors | None:
+        return self._policy.tensors if self.num_timesteps >= self.settings.learning_starts else None
+
+    def absorb(self, experience: Experience) -> None:
+        observations, actions, (_, rewards, _, infos), _, version = experience
         for observation, action, reward, info in zip(observations, actions, rewards, infos, strict=True):
             siblings = info.get("siblings") or Siblings(action, reward, None)
-            self._buffer.add(observation, siblings._replace(next_observations=None))
-        self.num_timesteps += env.num_envs * env.branches
+            self._buffer.add(observation, siblings._replace(next_observations=None), version)
+        self.num_timesteps += len(observations) * self.dialogues.branches
         self._policy = self._fit()
 
     def export(self) -> Policy:

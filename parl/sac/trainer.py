@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -36,7 +36,7 @@ from parl.console import progress_bar
 from parl.corpora.loading import mixed_openers
 from parl.envs.dialogue import DialogueVecEnv
 from parl.envs.users import Person
-from parl.envs.world import World
+from parl.envs.world import Branch, World
 from parl.errors import UserError
 from parl.files import locked, write_atomically, write_json
 from parl.history import Opener
@@ -106,6 +106,7 @@ class Trainer:
         self.validation: PromptTable | None = None
         self.best, self.best_score = self.learner.export(), -np.inf
         self.seconds = 0.0
+        self.worker_states: dict[str, Any] = {}  # each worker's dialogues under way
         if (run.folder / runs.CHECKPOINT).exists():
             self._restore()
             log.info("Resuming %s at timestep %d.", run.folder, self.learner.num_timesteps)
@@ -121,7 +122,7 @@ class Trainer:
             if settings.IO:  # a bar would draw over the typing, and Ctrl-C must end the wait for input at once
                 show, interrupted = None, threading.Event()
             else:
-                if not settings.dialogue_reward:  # single turns say nothing of that
+                if not settings.whole_dialogues:
                     self._validation_table()
                 show = stack.enter_context(
                     progress_bar("Training", 1, learner.num_timesteps / settings.total_timesteps)
@@ -131,7 +132,7 @@ class Trainer:
                 SummaryWriter(str(self.run.folder / runs.LOGS), purge_step=learner.num_timesteps + 1)
             )
             try:
-                for done, reward in self._steps(writer):
+                for done, reward in self._steps(writer, self._stepper(stack)):
                     if interrupted.is_set():
                         raise KeyboardInterrupt
                     if show:
@@ -149,7 +150,28 @@ class Trainer:
         if learner.num_timesteps <= settings.learning_starts:
             log.warning("The policy is still untrained: learning starts after timestep %d.", settings.learning_starts)
 
-    def _steps(self, writer: SummaryWriter) -> Iterator[tuple[float, float]]:
+    def _stepper(self, stack: ExitStack) -> Callable[[], list[Branch]]:
+        """It gives the learner one more turn of a batch of dialogues, and returns the branches that were followed."""
+        learner = self.learner
+
+        def here() -> list[Branch]:
+            learner.step()
+            return [group[0] for group in self.env.latest]
+
+        def from_a_worker() -> list[Branch]:
+            learner.absorb(experience := workers.collect(learner.behaviour(), learner.num_timesteps))
+            return experience.followed
+
+        if not self.settings.workers or learner.num_timesteps >= self.settings.total_timesteps:
+            return here
+        from parl.rollouts.cluster import connected
+        from parl.sac.workers import Workers
+
+        ray = stack.enter_context(connected(self.settings.ray_address))
+        workers = stack.enter_context(closing(Workers(ray, self.run, list(self.openers["train"]), self.worker_states)))
+        return from_a_worker
+
+    def _steps(self, writer: SummaryWriter, step: Callable[[], list[Branch]]) -> Iterator[tuple[float, float]]:
         """Step and autosave until a limit is reached. Yields the share done and the step's mean reward."""
         settings, learner = self.settings, self.learner
         began, limit = time.monotonic(), 60 * (settings.max_minutes or np.inf)
@@ -158,8 +180,8 @@ class Trainer:
         started_at, forecast = learner.num_timesteps, not settings.IO
         while done < 1:
             started = time.monotonic()
-            learner.step()
-            now, reward = time.monotonic(), self._log(writer)
+            followed = step()
+            now, reward = time.monotonic(), self._log(writer, followed)
             self.seconds += now - started
             if learner.num_timesteps - saved_at >= settings.autosaving_per and now >= next_save_allowed:
                 self.save(writer)
@@ -178,7 +200,7 @@ class Trainer:
         settings, world, split = self.settings, self.world, self.settings.eval_split
         world.agent.policy, names = self.best, world.agent.space.names
         openers = held_out(self.openers[split], split, settings.validation_dialogues, settings.eval_dialogues)
-        if settings.dialogue_reward:
+        if settings.whole_dialogues:
             summary = check_policy(
                 self.run, world, self.openers["validation"][: settings.validation_dialogues], openers, 0
             )
@@ -210,7 +232,12 @@ class Trainer:
             self.best, self.best_score = policy, float(score)
         parts = {"learner": self.learner.state(), "best": self.best.tensors}
         parts["validation"] = asdict(self.validation) if self.validation else {}
-        state = {"env": self.env.state(), "best_score": self.best_score, "seconds": self.seconds}
+        state = {
+            "env": self.env.state(),
+            "best_score": self.best_score,
+            "seconds": self.seconds,
+            "workers": self.worker_states,
+        }
         runs.write_tensors(self.run.folder / runs.CHECKPOINT, runs.joined(parts), state)
         runs.write_tensors(self.run.folder / runs.POLICY, self.best.tensors)
         if writer:
@@ -227,7 +254,7 @@ class Trainer:
             self.env.restore(state["env"])
             self.best, self.best_score = Policy(part("best"), self.world.agent.space), state["best_score"]
             self.validation = PromptTable(**part("validation")) if part("validation") else None
-            self.seconds = state["seconds"]
+            self.seconds, self.worker_states = state["seconds"], state["workers"]
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise runs.damaged(path, f"it does not belong to this run: {error!r}") from error
         if self.settings.IO:
@@ -246,8 +273,7 @@ class Trainer:
                 show(count, f"every prompt at each turn of {len(openers)} dialogues")
                 yield turn
 
-    def _log(self, writer: SummaryWriter) -> float:
-        followed = [group[0] for group in self.env.latest]
+    def _log(self, writer: SummaryWriter, followed: list[Branch]) -> float:
         use = Counter(branch.prompt for branch in followed)
         figures: dict[str, Any] = {"reward/total": np.mean([branch.reward for branch in followed])}
         figures |= {

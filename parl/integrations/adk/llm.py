@@ -1,0 +1,57 @@
+"""A local model as ADK's `BaseLlm`. Serving and training both go through `answer`, so their inputs are the same."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TYPE_CHECKING
+
+from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+
+from parl import paths
+from parl.integrations.adk.contents import as_content, as_message, as_messages
+
+if TYPE_CHECKING:
+    from parl.rollouts.actor import Actor
+
+_LOADER = ThreadPoolExecutor(1)  # so that concurrent first calls load a model once
+
+
+async def answer(actor: "Actor", request: LlmRequest) -> LlmResponse:
+    def as_quoted(text: str) -> str:
+        return as_message(as_content(text, request.tools_dict))["content"]
+
+    (reply,) = await actor.aact(as_messages(request), restate=as_quoted)
+    return LlmResponse(content=as_content(reply["content"], request.tools_dict))
+
+
+class ParlLlm(BaseLlm):
+    """`model` is a Hub id, a folder such as `parl grpo` writes, or `default`. It is loaded on first use."""
+
+    temperature: float = 0.7
+    max_new_tokens: int = 128
+    device: str = "auto"
+    precision: str = "auto"
+    frozen: bool = False
+    """`parl grpo --agent` leaves it in place: for a simulated user inside the agent."""
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        options = self.model, self.temperature, self.max_new_tokens, self.device, self.precision
+        yield await answer(await asyncio.wrap_future(_LOADER.submit(_serving_actor, *options)), llm_request)
+
+
+@cache
+def _serving_actor(spec: str, temperature: float, max_new_tokens: int, device: str, precision: str) -> "Actor":
+    """One for all sessions: it finds the tokens that a call goes on from by the call's messages."""
+    from parl.rollouts.actor import Actor
+    from parl.rollouts.clients import FrozenClient
+    from seq2seq.continuation import Continuer
+    from seq2seq.models import load_model
+    from seq2seq.responder import Sampling
+
+    local = load_model(str(paths.SHIPPED_RESPONDER) if spec == "default" else spec)
+    client = FrozenClient(local, Sampling(temperature or 1, max_new_tokens=max_new_tokens), device, precision, _LOADER)
+    return Actor(client, Continuer(local, max_new_tokens), secrets.randbits(63), greedy=not temperature, record=False)
