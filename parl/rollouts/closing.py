@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from parl.comparison import interval
+from evaluation.stats import Jackknife, estimate
 from parl.console import print_table, with_interval
 from parl.rollouts.trajectory import Trajectory
 
@@ -22,8 +22,13 @@ def closing_table(
         }
         if hasattr(environments, "constant_guess"):
             columns["correct"]["constant"] = environments.constant_guess(validation, tasks)
-    if len(tasks) < 2:
+    if len(set(map(str, tasks))) < 2:
         return {}
+    jackknife = Jackknife(tasks)  # by task: a small game draws some twice
+
+    def interval(values: np.ndarray) -> dict[str, float]:
+        return estimate(jackknife.replicates(lambda rows: values[rows].mean()))._asdict()
+
     figures = {
         measure: {
             "intervals": {name: interval(np.array(values, float)) for name, values in rows.items()},

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import secrets
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,12 @@ DEATHS_IN_A_ROW = 3
 def connected(address: str | None) -> Iterator[Any]:
     """The `ray` module, connected to the cluster at `address`, or to a new one that stays on this machine."""
     extras.require("ray", "--workers")
-    with tempfile.TemporaryDirectory() as home:
+    # Ray prints a worker's death, and stdout is for results alone.
+    with tempfile.TemporaryDirectory() as home, redirect_stdout(sys.stderr):
         # Ray reads these on import. By default it looks up this machine's outside address, and reports its use.
-        local = {} if address else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-        os.environ.update(local, RAY_USAGE_STATS_ENABLED="0")
+        # Its token would else be written to the private home below, where the workers do not look.
+        local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        os.environ.update({} if address else local, RAY_USAGE_STATS_ENABLED="0")
         import ray
 
         real_home = str(Path.home())

@@ -4,7 +4,7 @@ import logging
 import signal
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
@@ -78,7 +78,11 @@ def train(folder: Path, settings: Settings, trust: bool = True) -> dict[str, Any
 
 
 def _note_usage(world: World) -> None:
-    if (ledger := world.agent.loader.ledger) and (spent := ledger.spent).requests:
+    if (
+        (ledger := world.agent.loader.ledger)
+        and (spent := ledger.spent).requests
+        and not world.agent.loader.settings.workers
+    ):
         log.info("Remote calls so far: %d, with %d input and %d output tokens, at a cost of %.4g.", *spent)
     counts = world.counts()
     if 3 * counts["assistant/cut_off"] > counts["assistant/attempts"]:
@@ -177,7 +181,7 @@ class Trainer:
         began, limit = time.monotonic(), 60 * (settings.max_minutes or np.inf)
         saved_at, next_save_allowed = learner.num_timesteps, began
         done = first = learner.num_timesteps / settings.total_timesteps
-        started_at, forecast = learner.num_timesteps, not settings.IO
+        durations, forecast = deque[float](maxlen=50), not settings.IO  # the first also loads and compiles
         while done < 1:
             started = time.monotonic()
             followed = step()
@@ -188,9 +192,14 @@ class Trainer:
                 saved_at, took = learner.num_timesteps, time.monotonic() - now
                 # A large replay buffer at a short interval would otherwise spend the run on saving.
                 next_save_allowed = now + 20 * took * (took > SLOW_SAVE_SECONDS)
-            if forecast and now - began > FORECAST_AFTER_SECONDS:
+            durations.append(now - started)
+            if forecast and len(durations) > 2 and now - began > FORECAST_AFTER_SECONDS:
                 forecast = False
-                _forecast(settings, learner.num_timesteps, (learner.num_timesteps - started_at) / (now - began))
+                _forecast(
+                    settings,
+                    learner.num_timesteps,
+                    settings.envs * self.env.branches / float(np.mean(list(durations)[1:])),
+                )
             done = min(
                 1, max(learner.num_timesteps / settings.total_timesteps, first + (1 - first) * (now - began) / limit)
             )

@@ -29,12 +29,12 @@ class Workers:
         }
         settings = run.settings
         self._pool = Pool(ray, settings.workers, f"{__name__}:Worker", (files, openers), not settings.ray_address)
-        self._settings, self._states, self._loop = settings, states, asyncio.new_event_loop()
+        self.active, self._states, self._loop = settings.workers, states, asyncio.new_event_loop()
         self._under_way: dict[int, asyncio.Task[tuple[Experience, Any]]] = {}
 
     def collect(self, policy: Tensors | None, version: int) -> Experience:
         """Send each idle worker off with this policy, and take the first step to finish."""
-        for slot in set(range(self._settings.workers)) - set(self._under_way):
+        for slot in set(range(self.active)) - set(self._under_way):
             call = self._pool.call(slot, "step", slot, self._states.get(str(slot)), policy, version)
             self._under_way[slot] = self._loop.create_task(call)
         self._loop.run_until_complete(asyncio.wait(self._under_way.values(), return_when=asyncio.FIRST_COMPLETED))
