@@ -30,10 +30,13 @@ def question(rubric: str, history: History, reply: str) -> str:
 def read_mark(answer: str) -> float:
     """From 0 to 1; NaN if the answer gives no mark from 1 to 5."""
     answer = re.sub(r"(?s)<think>.*?(?:</think>|\Z)", "", answer).strip()
-    marks = _LABELLED.findall(answer) or [
-        match[1] for line in answer.split("\n")[:1] if (match := _ALONE.fullmatch(line))
-    ]
-    return (float(marks[-1]) - 1) / 4 if marks and float(marks[-1]) <= 5 else np.nan
+    lines = answer.split("\n")
+    # A line that starts with the mark outranks marks that are only spoken of.
+    marks = {match[1] for line in lines if (match := _LABELLED.match(line.lstrip(" *#-")))} or {
+        *_LABELLED.findall(answer)
+    }
+    marks = marks or {match[1] for line in lines[:1] if (match := _ALONE.fullmatch(line))}
+    return (mark - 1) / 4 if len(marks) == 1 and (mark := float(marks.pop())) <= 5 else np.nan
 
 
 class Judge:

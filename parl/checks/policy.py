@@ -32,7 +32,9 @@ FINALISTS = 3
 def check_policy(
     run: Run, world: World, validation: Sequence[Opener], openers: Sequence[Opener], seed: int
 ) -> dict[str, Any]:
-    cached = RunCache(run, seed, world.agent.speaker.responder.precision)  # baselines outlast further training
+    # Baselines outlast further training, but not an edit to the user's own code, which nothing here would notice.
+    cached: Any = RunCache(run, seed, world.agent.speaker.responder.precision)
+    cached = (lambda _, compute: compute()) if run.settings.naming_code() else cached
 
     def play(name: str, choose: Chooser, openers: Sequence[Opener] = openers) -> list[dict[str, Any]]:
         log.info("Playing %d dialogues: %s", len(openers), name)

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from parl.corpora.readers import RawDialogue, read_openers
+from parl.corpora.readers import RawDialogue
 from parl.errors import UserError
 from parl.feedback import FeedbackLog, is_log
-from parl.files import read_json_lines, read_text
+from parl.files import read_json_lines, read_lines, read_text
 from parl.tables import find_column, read_table
 
 log = logging.getLogger(__name__)
@@ -25,10 +25,11 @@ _SPEAKERS = {
 _ROLES = {name: role for role, names in _SPEAKERS.items() for name in names}
 _FIELDS = {
     "messages": ("messages", "conversations", "conversation", "dialogue", "turns"),
-    "role": ("role", "from", "speaker"),
+    "role": ("role", "from", "speaker", "sender", "author"),
     "content": ("content", "value", "text", "message", "utterance"),
     "user": ("user", "opener", "prompt", "question"),
-    "assistant": ("assistant", "reply", "response", "answer"),
+    "assistant": ("assistant", "reply", "response", "answer", "bot"),
+    "system": ("system", "system_prompt"),
     "rating": ("rating", "thumbs", "thumb", "feedback", "score", "liked"),
     "dialogue": ("dialogue", "dialogue_id", "conversation", "conversation_id", "conv_id", "session_id", "id"),
     "turn": ("turn", "turn_id"),
@@ -51,7 +52,7 @@ class _Turn(NamedTuple):
 def read_logs(path: Path) -> list[RawDialogue]:
     suffix = path.suffix.lower()
     if suffix == ".txt":
-        return list(read_openers(path))
+        return [RawDialogue([line]) for _, line in read_lines(path) if not line.startswith("# ")]
     readers = dict.fromkeys((".json", ".jsonl", ".ndjson"), _from_json) | dict.fromkeys(
         (".csv", ".tsv", ".xlsx"), _from_table
     )
@@ -128,9 +129,12 @@ def _from_server_log(path: Path) -> Iterator[list[_Turn]]:
         ways = conversations.setdefault(row["conversation"], [])
         said = [turn[:2] for turn in turns]
         if (way := next((each for each in ways if [turn[:2] for turn in each[: len(said)]] == said), None)) is None:
-            ways.append(turns)
+            ways.append(way := turns)
+        # A reply that the server never saw whole may still be in a later request's history.
+        if row["rating"] and (place := len(row["history"])) < len(way):
+            way[place] = way[place]._replace(rating=str(row["rating"]))
         elif row["rating"]:
-            way[len(turns) - 1] = turns[-1]
+            log.warning("%s: the rating of %s is left out, since its reply is not known.", path, row["id"])
     yield from (way for ways in reversed(conversations.values()) for way in ways)
 
 
@@ -140,6 +144,9 @@ def _from_json(path: Path) -> Iterator[list[_Turn]]:
         if isinstance(record, dict) and not isinstance(messages, list):
             opener = _field(record, "user") or _field(record, "content")
             messages = opener and [opener, *filter(None, [_field(record, "assistant")])]
+        elif isinstance(record, dict) and isinstance(reply := _field(record, "assistant"), str):
+            messages = [*messages, {"role": "assistant", "content": reply, "rating": _field(record, "rating")}]
+            record = {"system": record.get("system")}
         if not isinstance(messages := [messages] if isinstance(messages, str) else messages, list):
             raise UserError(f"{place}: a dialogue needs a list named 'messages' or 'conversations'.")
         turns = [_json_turn(each, number, f"{place}, message {number + 1}") for number, each in enumerate(messages)]
@@ -193,6 +200,14 @@ def _from_table(path: Path) -> Iterator[list[_Turn]]:
     column = {field: find_column(table, names) for field, names in _FIELDS.items()}
     if column["role"] and not (column["content"] and column["dialogue"]):
         raise UserError(f"{path} has a row for each message, so it needs the columns dialogue, role and content.")
+    if not column["role"] and column["user"] and column["content"]:
+        raise UserError(
+            f"{path}: both '{column['user']}' and '{column['content']}' may hold the user's words. Rename one."
+        )
+    if not column["role"] and not column["assistant"] and column["rating"]:
+        raise UserError(f"{path} has ratings and no replies. Name a column 'assistant', or one 'role'.")
+    if unused := [title for title in table if title not in column.values()]:
+        log.warning("%s: these columns are not used: %s.", path, ", ".join(unused))
     if column["turn"]:
         for number in table.index[~table[column["turn"]].str.strip().str.fullmatch(r"\d+(?:[.,]0+)?")]:
             raise UserError(f"{path}, row {number}: '{column['turn']}' must be a whole number. Correct it.")
@@ -205,6 +220,8 @@ def _from_table(path: Path) -> Iterator[list[_Turn]]:
         if column["dialogue"] and not cell["dialogue"].strip():
             raise UserError(f"{place}: '{column['dialogue']}' is empty. Fill it in, or delete the row.")
         turns = dialogues.setdefault(cell["dialogue"].strip() or number, [])
+        if cell["system"].strip() and not turns:
+            turns.append(_Turn("system", cell["system"], "", place))
         if column["role"]:
             turns.append(_Turn(_role(cell["role"], place), cell["content"], cell["rating"], place))
         else:

@@ -16,6 +16,7 @@ from parl.errors import UserError
 log = logging.getLogger(__name__)
 
 DEATHS_IN_A_ROW = 3
+_TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def connected(address: str | None) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as home, redirect_stdout(sys.stderr):
         # Ray reads these on import. By default it looks up this machine's outside address, and reports its use.
         # Its token would else be written to the private home below, where the workers do not look.
-        local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": _TOKEN}
         os.environ.update({} if address else local, RAY_USAGE_STATS_ENABLED="0")
         import ray
 

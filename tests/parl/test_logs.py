@@ -60,6 +60,8 @@ def test_a_row_may_be_an_exchange_and_what_is_left_out_is_counted(tmp_path, capl
         ("a.csv", "user,assistant,rating\nHi.,Yes?,meh", "row 2: cannot read the rating 'meh'"),
         ("a.csv", "user,assistant,rating\nHi.,Yes?,0\nHo.,No.,4", "row 2: the rating 0 is off"),
         ("a.csv", "role,content\nuser,Hi.", "needs the columns dialogue"),
+        ("a.csv", "user,message,response\nalice,Hi.,Yes?", "may hold the user's words"),
+        ("a.csv", "who,text,rating\nbot,Hi.,up", "ratings and no replies"),
         ("a.txt", "One.\nTwo.\ntwo!", "2 different dialogues"),
         ("a.docx", "", "no known kind"),
     ],

@@ -179,6 +179,7 @@ def test_evaluate_reward_checks_a_judge_against_the_ratings(server, result):
 
 def test_marks_are_read_strictly():
     readable = {"Score: 5": 1, "**Score:** 3/5": 0.5, "2": 0.25, '{"score": 4}': 0.75, "Step 2 is off. Rating: 1.": 0}
+    readable["Score: 2\nTo earn a score of 5 it should apologise."] = 0.25
     assert {answer: read_mark(answer) for answer in readable} == readable
     for answer in (
         "",
