@@ -21,10 +21,10 @@ def plot(data: str, out: Path = Path("docs/soft-line.svg"), contexts: int = 100)
     histories = [context.history for context in sample_contexts([load_corpus(data)], "validation", contexts)]
     start, end = (space.points[space.names.index(name)] for name in ("agree", "ask"))
     rates = {}
-    for way in np.linspace(0, 1, 11):
+    for way in (0, 0.2, 0.4, 0.45, 0.48, 0.5, 0.52, 0.55, 0.6, 0.8, 1):
         choices = space.choices(np.tile(start + way * (end - start), (len(histories), 1)))
         replies = agent.speak(histories, choices, range(len(histories)))
-        rates[round(way, 1)] = share(pd.Series(["?" in reply for reply in replies]))
+        rates[way] = share(pd.Series(["?" in reply for reply in replies]))
     table = pd.DataFrame(rates.values(), index=list(rates))
     print(table.round(2))
     out.write_text(to_svg(line_with_band(table, "From agree (0) to ask (1)", "Replies with a question")), "utf-8")

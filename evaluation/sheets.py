@@ -15,7 +15,7 @@ ITEM = ["dialogue", "response", "criterion"]
 SYNONYMS = {
     "rater": ("rater", "annotator", "worker"),
     "dialogue": ("dialogue", "item", "dialogue_id", "item_id", "id"),
-    "response": ("response", "system", "position"),
+    "response": ("position", "system", "response"),
     "criterion": ("criterion", "criteria", "aspect"),
     "rating": ("rating", "score"),
 }

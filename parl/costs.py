@@ -7,21 +7,23 @@ from typing import Any
 from parl.console import print_table
 from parl.corpora.loading import load_corpora, mixed_openers
 from parl.loader import JUDGE_TOKENS
+from parl.plugins import import_named
 from parl.sac.preparing import prompts_of
 from parl.settings import Settings
 from reward_models.judge import question
-from reward_models.rewards import parse_terms
+from reward_models.rewards import parse_terms, wants_user_turns
 from seq2seq import is_remote
 from seq2seq.formats import USER_INSTRUCTION
 from seq2seq.ledger import Usage
 from seq2seq.remote import rough_tokens
 
 
-def estimate(settings: Settings) -> dict[str, Any]:
+def estimate(settings: Settings, trust: bool = True) -> dict[str, Any]:
     """It takes every dialogue and every reply at full length, and no second attempts. Local models cost nothing."""
     prompts, corpora = prompts_of(settings), load_corpora(settings)
     branches, terms = min(settings.branches, len(prompts)), parse_terms(settings.reward)
-    answer_all = "user-mood" in terms or bool(settings.dialogue_reward)
+    own = (import_named(term, trust) for term in terms if ":" in term)
+    answer_all = "user-mood" in terms or bool(settings.dialogue_reward) or any(map(wants_user_turns, own))
     steps = math.ceil(settings.total_timesteps / (settings.envs * branches))
     # For each phase: the lengths in tokens of the histories at its states, and the prompts tried at each.
     training = _states(settings, mixed_openers(corpora, "train", settings.from_logs))

@@ -76,15 +76,16 @@ class FeedbackLog:
         with self._database() as database:
             return database.execute(change, (reply, rating, id)).rowcount > 0
 
-    def conversation_of(self, history: History) -> str | None:
-        """That of the decision which this history goes on from."""
+    def conversation_of(self, history: History, after_tool: bool) -> str | None:
+        """That of the decision which this history goes on from; None if there is none, or no telling which."""
         earlier = max((place for place, each in enumerate(history) if each["role"] == "assistant"), default=None)
-        if earlier is None:
+        if earlier is None and not after_tool:
             return None
-        query = "SELECT conversation FROM decisions WHERE history_hash = ? ORDER BY reply IS ? DESC, time DESC LIMIT 1"
+        before, reply = (history, "") if after_tool else (history[:earlier], history[earlier or 0]["content"])
+        query = "SELECT reply IS ?, conversation FROM decisions WHERE history_hash = ? ORDER BY 1 DESC, time DESC"
         with self._database() as database:
-            found = database.execute(query, (derive(history[:earlier]), history[earlier]["content"])).fetchone()
-        return found and found[0]
+            found = database.execute(query, (reply, derive(before))).fetchmany(2)
+        return found[0][1] if found and (found[0][0] or len(found) == 1) else None
 
     def rows(self) -> list[dict[str, Any]]:
         with self._database() as database:

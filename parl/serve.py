@@ -39,6 +39,8 @@ class Options:
     """A larger request gets 413."""
     max_pending: int = 256
     """With this many requests under way, another gets 429."""
+    trust: bool = False
+    """Import the code that the run names."""
     device: str = "auto"
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from parl.corpora.cleaning import sentences, words
 from parl.errors import UserError
 from parl.seeds import derive
+from seq2seq.formats import TranscriptFormat
 from seq2seq.responder import Completion, OnText, Request, Responder
 
 ATTEMPTS = 3
@@ -93,7 +94,7 @@ class Speaker:
     def complete(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[Completion]:
         def stream(index: int, text: str) -> object:
             assert on_text
-            return on_text(pending[index], own_words(text, requests[pending[index]].role))
+            return on_text(pending[index], self._own_words(text, requests[pending[index]].role))
 
         accepted = [Completion("")] * len(requests)
         pending = list(range(len(requests)))
@@ -110,8 +111,14 @@ class Speaker:
             )
         return accepted
 
+    def _own_words(self, text: str, role: str) -> str:
+        """A chat model's answer may well hold a line such as "User: admin". Only in a transcript is that a new turn."""
+        if role == "user" or isinstance(getattr(self.responder, "format", None), TranscriptFormat):
+            return own_words(text, role)
+        return _REASONING.sub("", text).strip()
+
     def _accept(self, completion: Completion, request: Request, last: bool) -> str:
-        text = own_words(completion.text, request.role)
+        text = self._own_words(completion.text, request.role)
         wrote_both_sides = not completion.text.strip().endswith(text) or (not text and bool(completion.text.strip()))
         # A client that streams has already been sent the words of the unfinished sentence.
         trims = self._drop_repeats or request.sampling is None

@@ -17,7 +17,7 @@ from parl import paths
 from parl.cli import command
 from parl.errors import UserError
 from parl.files import read_yaml
-from parl.runs import Run
+from parl.runs import CALLS, Run
 from parl.settings import PRESETS, Settings, flag
 
 _SWITCHES = {flag(field.name) for field in fields(Settings) if field.type is bool}
@@ -48,9 +48,8 @@ def parse(argv: Sequence[str], resume: bool = True) -> Options:
         argv = [*_config_flags(config), *argv]
     known = early.parse_known_args(argv)[0]
 
-    resuming = (
-        resume and Run.exists(known.run_dir) and Run.has_weights(known.run_dir) and not {"-h", "--help"} & set(argv)
-    )
+    begun = Run.has_weights(known.run_dir) or (known.run_dir / CALLS).exists()  # a budget may end before a save
+    resuming = resume and Run.exists(known.run_dir) and begun and not {"-h", "--help"} & set(argv)
     settings = replace(Run.open(known.run_dir).settings, max_minutes=None) if resuming else Settings()
     if known.preset and not (resuming and known.preset == settings.preset):
         # On a resume, another preset also undoes what the stored one had set.
@@ -111,7 +110,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from parl.costs import estimate, print_estimate
     from parl.sac.trainer import train
 
-    result = estimate(settings) if options.dry_run else train(options.run_dir, settings, options.trust)
+    result = estimate(settings, options.trust) if options.dry_run else train(options.run_dir, settings, options.trust)
     if options.json:
         print(json.dumps(result or {}))
     elif result:

@@ -40,6 +40,10 @@ def parse_terms(spec: str) -> dict[str, float]:
     return terms
 
 
+def wants_user_turns(function: Callable[..., Any]) -> bool:
+    return "user_turns" in inspect.signature(function).parameters
+
+
 def checked_call(name: str, function: Callable[..., Any], *batches: Sequence[Any], **named: Any) -> np.ndarray:
     """One finite number for each row, or an error that names the reward."""
     try:
@@ -77,9 +81,7 @@ class Reward:
         self.terms = parse_terms(name)
         if missing := [term for term in self.terms if not (scorer if term in RANGES else term in self.functions)]:
             raise RewardError(f"The reward '{missing[0]}' was given nothing to score with.")
-        self._listening = [
-            term for term, f in self.functions.items() if "user_turns" in inspect.signature(f).parameters
-        ]
+        self._listening = [term for term, function in self.functions.items() if wants_user_turns(function)]
         self.needs_user_turn = "user-mood" in self.terms or bool(self._listening)
         self._ranges = RANGES | dict.fromkeys(OTHERS, (0.0, 1.0))
 

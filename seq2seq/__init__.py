@@ -1,5 +1,7 @@
 """History + prompt -> text. `seq2seq.responder.load` is the way in."""
 
+from typing import Any
+
 # Written beside the weights by fine-tuning: the input format, and for an adapter its base model.
 CARD = "responder.json"
 
@@ -10,3 +12,8 @@ class ModelError(ValueError):
 
 def is_remote(spec: str) -> bool:
     return spec.startswith("openai:")
+
+
+def text_of(content: Any) -> str:
+    """A message's content: text, a list of parts, or null."""
+    return content if isinstance(content, str) else "".join(part.get("text") or "" for part in content or ())

@@ -31,7 +31,7 @@ class MediaEncoder:
 
     def inputs(self, ids: Sequence[int], media: Media) -> dict[str, torch.Tensor]:
         """The model's further arguments, once the placeholders in `ids` are known to match the media."""
-        tensors = {}
+        tensors: dict[str, torch.Tensor] = {}
         for kind in self.token_ids.keys() | media.keys():
             processed = self._process(kind, media[kind]) if media.get(kind) else {"input_ids": torch.zeros(0)}
             needed, found = int((processed["input_ids"] == self.token_ids[kind]).sum()), ids.count(self.token_ids[kind])

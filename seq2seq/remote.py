@@ -11,7 +11,7 @@ from typing import Any
 
 import openai
 
-from seq2seq import ModelError
+from seq2seq import ModelError, text_of
 from seq2seq.formats import chat_messages
 from seq2seq.ledger import Usage
 from seq2seq.responder import Completion, OnText, Remote, Request, Sampling
@@ -32,11 +32,6 @@ def parse_spec(spec: str) -> tuple[str, str]:
 def rough_tokens(text: str) -> int:
     """For one message, with its markers. English has about four bytes to a token."""
     return len(text.encode("utf-8", "replace")) // 4 + 5
-
-
-def text_of(content: Any) -> str:
-    """A message's content: text, a list of parts, or null."""
-    return content if isinstance(content, str) else "".join(part.get("text") or "" for part in content or ())
 
 
 class RemoteResponder:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from parl.corpora.loading import NEWS, Corpus
-from parl.history import History, alternating
+from parl.history import History, alternating, message
 
 
 class Context(NamedTuple):
@@ -25,6 +25,7 @@ def sample_contexts(corpora: Sequence[Corpus], split: str, count: int, opening: 
             utterances = row["utterances"]
             turn = 1 if opening else rng.randrange(1, max(2, min(len(utterances), 10)), 2)
             reply = "" if -1 in row["ratings"][turn : turn + 1] else "".join(utterances[turn : turn + 1])
-            contexts.append(Context(alternating(utterances[:turn]), reply, NEWS.get(row["emotion"], 0)))
+            history = [message("system", row["system"])] * bool(row["system"]) + alternating(utterances[:turn])
+            contexts.append(Context(history, reply, NEWS.get(row["emotion"], 0)))
         by_corpus.append(rng.sample(contexts, len(contexts)))
     return [context for group in zip_longest(*by_corpus) for context in group if context][:count]

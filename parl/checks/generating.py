@@ -17,9 +17,9 @@ from seq2seq.models import base_model
 BATCH = 100
 
 
-def generate_columns(run: Run, histories: Sequence[History], seed: int, device: str) -> dict[str, list[str]]:
+def generate_columns(run: Run, agent: Agent, histories: Sequence[History], seed: int) -> dict[str, list[str]]:
     """Each finished batch is cached, so a stopped call resumes. An untuned responder has no `untuned` column."""
-    agent, cache, columns = Agent.from_run(run, device), RunCache(run, seed, device), dict[str, list[str]]()
+    cache, columns = RunCache(run, seed, agent.loader.device), dict[str, list[str]]()
 
     def column(name: str, speaker: Agent, prompt: str | None, show: Callable[[float, str], None]) -> list[list[str]]:
         def write(batch: Sequence[History]) -> list[list[str]]:

@@ -1,8 +1,10 @@
 """Tables of replies: reading one, and adding a run's columns to it."""
 
+import ast
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,8 +12,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from parl.errors import UserError
-from parl.history import History, message
+from parl.history import ROLES, History, message
 from parl.tables import column_key, find_column, read_table
+from seq2seq import text_of
 
 if TYPE_CHECKING:
     from parl.checks.contexts import Context
@@ -21,7 +24,7 @@ COLUMNS = {
     "reference": ("gt_response", "reference", "human", "gold", "target"),
     "dialogue": ("dialogue", "dialogue_id", "conversation_id", "conv_id"),
 }
-_MARKERS = {"user": "[usr]", "assistant": "[sys]"}
+_ROLES = {"[usr]": "user", "[sys]": "assistant"}
 
 
 @dataclass
@@ -54,7 +57,7 @@ class Replies:
 
     @classmethod
     def of_contexts(cls, contexts: "Sequence[Context]") -> "Replies":
-        histories = [" ".join(f"{_MARKERS[m['role']]} {m['content']}" for m in each.history) for each in contexts]
+        histories = [json.dumps(each.history, ensure_ascii=False) for each in contexts]
         table = pd.DataFrame({"history": histories, "reference": [each.human_reply for each in contexts]})
         return cls(table, [], "history", "reference")
 
@@ -69,7 +72,8 @@ class Replies:
     def dialogues(self) -> list[object]:
         """Each row's dialogue: by the column for that, else by the history's first turn, else its own."""
         named = self.table[self.dialogue].tolist() if self.dialogue else None
-        names = named or ([h[0]["content"] for h in self.histories()] if self.history else [""] * len(self.table))
+        histories = self.histories() if self.history else [[]] * len(self.table)
+        names = named or [next((m["content"] for m in each if m["role"] == "user"), "") for each in histories]
         return [name.strip() or f"row {number}" for number, name in zip(self.table.index, names, strict=True)]
 
 
@@ -81,11 +85,13 @@ def _holds_replies(column: pd.Series) -> bool:
 
 
 def parse_history(cell: str) -> History:
-    """`[usr] … [sys] …`, a JSON list of messages, or the user's message alone."""
+    """A list of messages or of utterances, as JSON or as Python writes it; `[usr] … [sys] …`; or one message."""
+    for read in (json.loads, ast.literal_eval) if re.match(r"\s*\[\s*[{\"']", cell) else ():
+        with suppress(ValueError, SyntaxError, TypeError, KeyError, AttributeError):
+            items = read(cell.strip())
+            if all(isinstance(item, str) for item in items):
+                return [message(ROLES[(len(items) - 1 - place) % 2], text) for place, text in enumerate(items)]
+            return [message(each["role"], text_of(each["content"]).strip()) for each in items]
     first, *rest = re.split(r"(\[usr\]|\[sys\])", cell)
-    try:
-        return [message(each["role"], each["content"].strip()) for each in json.loads(cell)] or [message("user", cell)]
-    except (ValueError, TypeError, KeyError, AttributeError):
-        roles = {marker: role for role, marker in _MARKERS.items()}
-        turns = [message(roles[marker], text.strip()) for marker, text in zip(rest[::2], rest[1::2], strict=True)]
-        return [message("user", first.strip())] * bool(first.strip() or not turns) + turns
+    turns = [message(_ROLES[marker], text.strip()) for marker, text in zip(rest[::2], rest[1::2], strict=True)]
+    return [message("user", first.strip())] * bool(first.strip() or not turns) + turns

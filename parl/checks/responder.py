@@ -21,6 +21,7 @@ from parl.corpora.cleaning import sentences, words
 from parl.corpora.rated import read_esconv_strategies
 from parl.envs.world import World
 from parl.files import read_lines
+from parl.history import spoken
 from parl.prompts.sets import NONE
 from reward_models.encoder import Encoder
 
@@ -93,7 +94,7 @@ def check_responder(world: World, contexts: Sequence[Context], judge: ActJudge |
             for key, under in (("obeys", name), ("unprompted", NONE)):
                 prompts[name][key] = share(pd.Series([asked <= found for found in acts[under]]))._asdict()
 
-    openers = [history[0]["content"] for history in histories]
+    openers = [spoken(history)[0]["content"] for history in histories]
     for _ in play_out(world, openers, follow_chance(world)):
         pass
     counts = world.counts()

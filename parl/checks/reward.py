@@ -12,7 +12,7 @@ from parl.agent import Agent
 from parl.checks.contexts import Context
 from parl.corpora.labelling import label_reply
 from parl.corpora.rated import RatedTurn, bucket
-from parl.history import History
+from parl.history import History, spoken
 from parl.rewards import HistoryReward
 from reward_models.judge import Judge
 from reward_models.ratings import Rated, auc
@@ -41,7 +41,7 @@ def human_against_bad(contexts: Sequence[Context]) -> dict[str, list[Pair]]:
         tokens = reply.split()
         bad = {
             "echo": history[-1]["content"],
-            "earlier_turn": history[-2]["content"] if len(history) > 1 else None,
+            "earlier_turn": history[-2]["content"] if len(spoken(history)) > 1 else None,
             "stock_phrase": rng.choice(UNSEEN_STOCK_PHRASES),
             "shuffled": " ".join(rng.sample(tokens, len(tokens))) if len(tokens) > 3 else None,
             "wrong_sentiment": rng.choice(misplaced[news]) if misplaced.get(news) else None,

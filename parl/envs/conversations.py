@@ -20,17 +20,18 @@ from parl.prompts.sets import NONE
 from parl.prompts.spaces import Choice
 from parl.rollouts.settings import GrpoSettings
 from parl.runs import Run
+from parl.settings import flag
 from reward_models.rewards import checked_call
 
 
 class _FromCorpora:
-    def __init__(self, data: Sequence[str], whole: bool = False) -> None:
-        self._corpora, self._whole = [load_corpus(each) for each in data or (None,)], whole
+    def __init__(self, data: Sequence[str], split_seed: int = 0) -> None:
+        self._corpora = [load_corpus(each, split_seed) for each in data or (None,)]
         self.fingerprint = [corpus.fingerprint for corpus in self._corpora]
         self.non_commercial = rests_on_non_commercial(corpus.name for corpus in self._corpora)
 
     def tasks(self, split: str) -> list[Opener]:
-        return mixed_openers(self._corpora, split, self._whole)
+        return mixed_openers(self._corpora, split)
 
 
 class Dialogues(_FromCorpora):
@@ -39,15 +40,16 @@ class Dialogues(_FromCorpora):
     def __init__(self, settings: GrpoSettings, worker: Executor) -> None:
         run = Run.open(paths.SHIPPED_AGENT if settings.policy in (None, "default") else Path(str(settings.policy)))
         own = run.folder != paths.SHIPPED_AGENT
-        super().__init__(settings.data or (run.settings.data if own else ()), run.settings.from_logs)
+        super().__init__(settings.data or (run.settings.data if own else ()), run.settings.split_seed)
         self.non_commercial |= bool(run.non_commercial)
-        changes = {"utterances": settings.utterances, "dialogue_reward": settings.dialogue_reward}
-        changes |= {"user": settings.user or run.settings.user, "reward": settings.reward or run.settings.reward}
-        run.settings = replace(run.settings, responder=str(settings.model), **changes)  # type: ignore[arg-type]
-        run.models = {}
-        # Code that the command line names may be imported; what only the policy's folder names may not.
-        trust = all(getattr(settings, name, None) for name in run.settings.naming_code() if name != "responder")
-        self.world = World.from_run(run, settings.device, bool(settings.policy), trust=trust)
+        given = {name: value for name in ("user", "reward", "dialogue_reward") if (value := getattr(settings, name))}
+        stored = replace(run.settings, responder=str(settings.model), utterances=settings.utterances, from_logs=False)
+        run.settings, run.models = replace(stored, **given), {}
+        if run.settings.reward == "none" and not run.settings.dialogue_reward:
+            raise UserError("--reward none needs a --dialogue-reward.")
+        if untyped := [name for name in run.settings.naming_code() if name not in given]:
+            raise UserError(f"The policy's run names code, which opening a run never imports. Give {flag(untyped[0])}.")
+        self.world = World.from_run(run, settings.device, bool(settings.policy), trust=True)
         self.world.agent.loader.default_responder = paths.SHIPPED_RESPONDER
         self.world.reward  # noqa: B018  (a wrong one should fail now)
         self.choose, self.judge = Batcher(self._choose, worker), Batcher(self._judge, worker)

@@ -1,7 +1,7 @@
 """A frozen model or an ADK agent as the other side of an episode: its user, or its grader."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -10,6 +10,7 @@ from parl.history import History
 from parl.loader import Loader
 from parl.seeds import derive
 from parl.settings import Settings, is_adk
+from parl.speech import own_words
 from seq2seq import is_remote
 from seq2seq.responder import Request
 
@@ -23,12 +24,16 @@ def load_partner(spec: str, role: str, device: str, worker: Executor) -> Partner
     if is_adk(spec):
         adk = loader.adk(spec)
         return lambda history, seed, facts: adk.aanswer(history, role, facts, seed)
-    speaker = loader.speaker("user")
-    speaker.responder  # noqa: B018  (a wrong name should fail now)
-    batched = Batcher(speaker.say, worker)
+    model = loader.model("user")
+
+    def say(requests: Sequence[Request]) -> list[str]:
+        """Not through a `Speaker`, which would take a true answer that comes twice for an echo."""
+        return [own_words(completion.text, role) for completion in model.complete(requests)]
+
+    batched = Batcher(say, worker)
 
     async def answer(history: History, seed: int, facts: dict[str, Any]) -> str:
         request = Request(history, facts.get("brief", ""), role, derive(seed, len(history)))
-        return (await asyncio.to_thread(speaker.say, [request]))[0] if is_remote(spec) else await batched(request)
+        return (await asyncio.to_thread(say, [request]))[0] if is_remote(spec) else await batched(request)
 
     return answer

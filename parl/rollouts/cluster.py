@@ -2,16 +2,19 @@
 
 import logging
 import os
+import queue
 import secrets
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from logging.handlers import QueueHandler
 from pathlib import Path
 from typing import Any
 
 from parl import extras
 from parl.errors import UserError
+from parl.plugins import import_named
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 def connected(address: str | None) -> Iterator[Any]:
     """The `ray` module, connected to the cluster at `address`, or to a new one that stays on this machine."""
     extras.require("ray", "--workers")
+    address = None if address == "local" else address
     # Ray prints a worker's death, and stdout is for results alone.
     with tempfile.TemporaryDirectory() as home, redirect_stdout(sys.stderr):
         # Ray reads these on import. By default it looks up this machine's outside address, and reports its use.
@@ -57,11 +61,11 @@ def connected(address: str | None) -> Iterator[Any]:
 
 
 class Pool:
-    """`count` actors of `kind`, a class that is named as module:name so that the driver need not pickle it."""
+    """`settings.workers` actors of `kind`, a class named as module:name."""
 
-    def __init__(self, ray: Any, count: int, kind: str, arguments: tuple[Any, ...], local: bool) -> None:
-        resources = ray.cluster_resources()
-        if 0 < (gpus := int(resources.get("GPU", 0))) < count:
+    def __init__(self, ray: Any, kind: str, arguments: tuple[Any, ...], settings: Any) -> None:
+        resources, count, local = ray.cluster_resources(), settings.workers, settings.ray_address in (None, "local")
+        if 0 < (gpus := int(resources.get("GPU", 0)) * (settings.device != "cpu")) < count:
             raise UserError(f"Each worker takes one GPU, and the cluster has {gpus}. Give --workers {gpus} or fewer.")
         self._ray, self._deaths = ray, [0] * count
         threads = max(1, int(resources.get("CPU", 1)) // count)
@@ -84,10 +88,12 @@ class Pool:
         while True:
             actor = self._actors[slot]
             try:
-                result, error = await actor.call.remote(method, *arguments)
+                result, error, warnings = await actor.call.remote(method, *arguments)
             except self._ray.exceptions.RayError as death:
                 self._replace(slot, actor, death)
                 continue
+            for warning in warnings:
+                log.warning("Worker %d: %s", slot, warning)
             if error:
                 raise error
             self._deaths[slot] = 0
@@ -105,17 +111,19 @@ class Pool:
 
 
 class _Host:
-    """Hands errors that say what to do back as they are, not wrapped in Ray's."""
+    """Hands back the worker's warnings, and its errors as they are and not wrapped in Ray's."""
 
     def __init__(self, kind: str, arguments: tuple[Any, ...]) -> None:
         self._kind, self._arguments = kind, arguments
         self._worker: Any = None
+        self._logged: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+        logging.getLogger("parl").addHandler(QueueHandler(self._logged))
 
-    async def call(self, method: str, *arguments: Any) -> tuple[Any, Exception | None]:
-        from parl.plugins import import_named
-
+    async def call(self, method: str, *arguments: Any) -> tuple[Any, Exception | None, list[str]]:
+        result = failure = None
         try:
             self._worker = self._worker or import_named(self._kind, trust=True)(*self._arguments)
-            return await getattr(self._worker, method)(*arguments), None
+            result = await getattr(self._worker, method)(*arguments)
         except ValueError as error:
-            return None, error
+            failure = error
+        return result, failure, [self._logged.get().getMessage() for _ in range(self._logged.qsize())]

@@ -37,16 +37,14 @@ class Collector:
         async with self._slots:
             agent = self._make_agent(seed, greedy)
             try:
-                async with asyncio.timeout(self._timeout):
+                async with asyncio.timeout(self._timeout) as clock:
                     await self._play(task, seed, agent, trajectory)
             except (RewardError, ModelError, UserError):
                 raise
-            except TimeoutError:
-                trajectory.stop_reason, trajectory.error = "timeout", f"not over after {self._timeout:g} seconds"
             except AgentStoppedError as error:
                 trajectory.stop_reason, trajectory.error = str(error), repr(error.__cause__)
             except Exception as error:  # the environment's, a tool's or an agent's own code
-                trajectory.stop_reason, trajectory.error = "error", repr(error)
+                trajectory.stop_reason, trajectory.error = "timeout" if clock.expired() else "error", repr(error)
             finally:
                 await agent.aclose()
         trajectory.samples = agent.samples

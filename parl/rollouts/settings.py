@@ -93,6 +93,8 @@ class GrpoSettings:
             raise UserError("--sizes takes the fewest and the most numbers, from 1 to 100.")
         if self.agent and not self.agent.startswith("adk:"):
             raise UserError("--agent is written adk:module:root_agent.")
+        if self.agent and self.warm_start:
+            raise UserError("--warm-start would teach without the agent's own instruction and tools. Leave one out.")
         if self.rollouts and (self.workers or self.ray_address or self.temperature != 1):
             raise UserError("--rollouts goes with no --workers, and vLLM's log-probabilities need --temperature 1.")
         if self.env not in _OWN_FLAGS and ":" not in self.env:
@@ -117,7 +119,7 @@ class GrpoSettings:
 # What a resume may change.
 CHANGEABLE = {
     *("steps", "max_minutes", "chunk_tokens", "max_staleness", "concurrency", "episode_seconds", "rollouts", "workers"),
-    *("ray_address", "device", "validate_every", "test_episodes", "verifier_url"),
+    *("ray_address", "device", "validate_every", "test_episodes", "verifier_url", "max_calls", "check_seconds"),
 }
 _OWN_FLAGS = {
     "dialogue": ("data", "user", "policy", "reward", "dialogue_reward", "utterances"),

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ class Progress:
     warm_steps: int = 0
     step: int = 0  # also the version of the weights
     groups_started: int = 0
+    validated_step: int | None = None
     best_step: int = 0
     best_reward: float | None = None
     counts: dict[str, int] = field(default_factory=dict)  # of stop reasons, and of stale episodes
@@ -64,6 +65,9 @@ class Trainer:
         self._tasks = {split: self._environments.tasks(split) for split in ("train", "validation", "test")}
         self._identity = json.loads(json.dumps({k: v for k, v in asdict(settings).items() if k not in CHANGEABLE}))
         self._identity["data"] = getattr(self._environments, "fingerprint", None)
+        for name in ("model", "policy", "user", "grader"):
+            if (spec := getattr(settings, name)) and Path(spec).is_dir():
+                self._identity[name] = f"weights {runs.fingerprint(Path(spec))}"
         stored = self._read_checkpoint()
         self._model = load_adapted(settings)
         self._updater = Updater(
@@ -81,16 +85,19 @@ class Trainer:
         else:
             self._source = LocalSource(settings, folder, self._worker, self._environments)
         self._writer = stack.enter_context(SummaryWriter(str(folder / runs.LOGS), purge_step=self.progress.step + 1))
+        self._saved_at = time.monotonic()
         self._under_way: list[asyncio.Future[list[Trajectory]]] = []
 
     async def run(self) -> dict[str, Any]:
         settings, progress = self._settings, self.progress
-        await self._warm_start()
-        await self._source.set_weights(self._model.tensors(), progress.step)
-        if progress.best_reward is None:
-            await self._validate()
         try:
+            await self._warm_start()
+            await self._source.set_weights(self._model.tensors(), progress.step)
+            if progress.validated_step is None:
+                await self._validate()
             await self._steps()
+            if progress.validated_step != progress.step:
+                await self._validate()
         finally:
             for group in self._under_way:
                 group.cancel()
@@ -98,7 +105,7 @@ class Trainer:
             log.info("Saved %s at step %d. The same command resumes it.", self._folder, progress.step)
         result = {"steps": progress.step, "best_step": progress.best_step, "counts": progress.counts}
         if tasks := self._tasks["test"][: settings.test_episodes]:
-            played = {}
+            played: dict[str, list[Trajectory]] = {}
             for name, kept in (("start", "start"), ("trained", "best")):
                 await self._source.set_weights(self._kept[kept], progress.step + len(played) + 1)
                 played[name] = await self._held_out(tasks)
@@ -108,23 +115,17 @@ class Trainer:
 
     async def _steps(self) -> None:
         settings, progress = self._settings, self.progress
-        began = saved_at = time.monotonic()
+        deadline = time.monotonic() + 60 * (settings.max_minutes or np.inf)
         with progress_bar("GRPO", settings.steps, progress.step) as show:
-            more = progress.step < settings.steps
-            while more:
+            while progress.step < settings.steps and time.monotonic() < deadline:
                 groups = await self._collect()
-                figures = await asyncio.wrap_future(self._worker.submit(self._update, groups))
+                figures = await asyncio.wrap_future(self._worker.submit(self._update, groups)) | _summary(groups)
                 await self._source.set_weights(self._model.tensors(), progress.step)
-                self._log(figures | _summary(groups), "train")
-                show(progress.step, f"reward {_summary(groups)['reward']:.3f}")
-                more = progress.step < settings.steps and time.monotonic() - began < 60 * (
-                    settings.max_minutes or np.inf
-                )
-                if progress.step % settings.validate_every == 0 or not more:
+                self._log(figures, "train")
+                show(progress.step, f"reward {figures['reward']:.3f}")
+                if progress.step % settings.validate_every == 0:
                     await self._validate()
-                elif time.monotonic() - saved_at > SAVE_SECONDS:
-                    self._save()
-                    saved_at = time.monotonic()
+                self._save_if_due()
 
     def _update(self, groups: Sequence[Sequence[Trajectory]]) -> dict[str, float]:
         figures = self._updater.step(examples_of(groups))
@@ -169,13 +170,18 @@ class Trainer:
                 self._updater.step([Example(sample, 1) for each in shown for sample in each.samples], imitate=True)
                 progress.warm_steps += 1
                 show(progress.warm_steps, "")
+                if progress.warm_steps < settings.warm_start:
+                    self._save_if_due()
+                    await asyncio.sleep(0)  # where Ctrl-C can land
         self._updater.optimizer.param_groups[0]["lr"] = settings.learning_rate
         self._updater.optimizer.state.clear()
         self._kept["start"] = self._model.tensors()
 
     async def _held_out(self, tasks: Sequence[Any]) -> list[Trajectory]:
         groups = (self._source.group(task, derive("held out", n), 1, greedy=True) for n, task in enumerate(tasks))
-        return [trajectory for (trajectory,) in await asyncio.gather(*groups)]
+        _report_failures(played := [trajectory for (trajectory,) in await asyncio.gather(*groups)])
+        lowest = min(0, *(each.reward for each in played))
+        return [replace(each, reward=lowest) if each.error else each for each in played]  # failing must not pay
 
     async def _validate(self) -> None:
         played, progress = (
@@ -189,6 +195,7 @@ class Trainer:
                 progress.step,
                 figures["reward"],
             )
+        progress.validated_step = progress.step
         self._save()
 
     def _note(self, played: Sequence[Trajectory]) -> None:
@@ -200,17 +207,19 @@ class Trainer:
             for each in played
         )
         write_atomically(self._folder / EPISODES, "".join(json.dumps(line) + "\n" for line in lines).encode())
-        if errors := [each.error for each in played if each.error]:
-            if len(errors) == len(played):
-                raise UserError(f"Every episode of this step failed, the first with {errors[0]}. Mend that and resume.")
-            log.warning("%d of %d episodes failed, the first with %s.", len(errors), len(played), errors[0])
+        _report_failures(played)
 
     def _log(self, figures: dict[str, float], section: str) -> None:
         counts = {f"episodes/{name}": count for name, count in self.progress.counts.items()}
         for name, value in ({f"{section}/{name}": value for name, value in figures.items()} | counts).items():
             self._writer.add_scalar(name, value, self.progress.step)
 
+    def _save_if_due(self) -> None:
+        if time.monotonic() - self._saved_at > SAVE_SECONDS:
+            self._save()
+
     def _save(self) -> None:
+        self._saved_at = time.monotonic()
         parts = self._kept | {"latest": self._model.tensors(), "optimizer": optimizer_state(self._updater.optimizer)}
         state = {"format_version": FORMAT_VERSION, "settings": self._identity, "progress": asdict(self.progress)}
         runs.write_tensors(self._folder / runs.CHECKPOINT, runs.joined(parts), state)
@@ -242,8 +251,15 @@ class Trainer:
         log.info("Resuming %s at step %d.", self._folder, self.progress.step)
 
 
+def _report_failures(played: Sequence[Trajectory]) -> None:
+    if errors := [each.error for each in played if each.error]:
+        if len(errors) == len(played):
+            raise UserError(f"All {len(played)} episodes failed, the first with {errors[0]}. Mend that and resume.")
+        log.warning("%d of %d episodes failed, the first with %s.", len(errors), len(played), errors[0])
+
+
 def _summary(groups: Sequence[Sequence[Trajectory]], training: bool = True) -> dict[str, float]:
-    """A failed episode has a reward of 0, and one that lacks a measure has 0 for it."""
+    """An episode that lacks a measure has 0 for it."""
     episodes = [trajectory for group in groups for trajectory in group] or [Trajectory()]
     figures: dict[str, Any] = {
         "reward": [each.reward for each in episodes],

@@ -16,7 +16,7 @@ class RaySource:
 
     def __init__(self, ray: Any, settings: GrpoSettings, folder: Path) -> None:
         self._ray, self._load = ray, [0] * settings.workers
-        self._pool = Pool(ray, settings.workers, f"{__name__}:Worker", (settings, folder), not settings.ray_address)
+        self._pool = Pool(ray, f"{__name__}:Worker", (settings, folder), settings)
         self._weights: tuple[int, Any, int] = -1, None, 0
 
     async def group(self, task: Any, seed: int, size: int, greedy: bool = False) -> list[Trajectory]:

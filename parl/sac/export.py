@@ -22,6 +22,8 @@ def export(run_dir: Path, target: Path, /) -> None:
     responder = Path(run.model_spec(settings.responder))
     if (responder / "adapter_config.json").is_file() and settings.user in (None, settings.responder):
         runs.copy_files(responder, target / runs.RESPONDER)
+        # Left unset, these two would follow the new name.
+        settings = replace(settings, max_new_tokens=settings.reply_tokens, repeat_penalty=settings.penalty)
         settings = replace(settings, responder="default", user=None)
     elif (run_dir / runs.RESPONDER).is_dir():
         runs.copy_files(run_dir / runs.RESPONDER, target / runs.RESPONDER)

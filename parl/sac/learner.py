@@ -54,7 +54,7 @@ class PromptSAC(SAC):
 
     def behaviour(self) -> Tensors | None:
         """The policy with its noise, for workers to act by; None until learning starts."""
-        noise = {f"log_std.{name}": t.numpy().copy() for name, t in self.actor.log_std.state_dict().items()}
+        noise = {name: t.numpy().copy() for name, t in self.actor.state_dict().items() if name.startswith("log_std")}
         return self.export().tensors | noise if self.num_timesteps >= self.learning_starts else None
 
     def absorb(self, experience: Experience) -> None:
@@ -65,7 +65,7 @@ class PromptSAC(SAC):
         if self.num_timesteps > self.learning_starts:
             self.train(self.gradient_steps, self.batch_size)
 
-    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:  # type: ignore[override]
+    def _store_transition(self, replay_buffer: Any, *transition: Any) -> None:
         replay_buffer.versions[replay_buffer.pos] = self.acting_version
         super()._store_transition(replay_buffer, *transition)
 

@@ -41,7 +41,7 @@ def prepare(folder: Path, settings: Settings, trust: bool = True) -> tuple[Run, 
     return (
         _resume(folder, settings, trust)
         if Run.exists(folder) and Run.has_weights(folder)
-        else _create(folder, settings)
+        else _create(folder, settings, trust)
     )
 
 
@@ -49,11 +49,11 @@ def prompts_of(settings: Settings) -> dict[str, str]:
     return reachable_prompts(settings.action_space, load_prompts(settings.prompts))
 
 
-def build(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
+def build(folder: Path, settings: Settings, trust: bool = True) -> tuple[Run, World, list[Corpus]]:
     """A new run with everything loaded and nothing written, so that a mistake leaves no half-made folder."""
     prompts, corpora = prompts_of(settings), load_corpora(settings)
     settings = replace(settings, data=tuple(corpus.source for corpus in corpora))
-    loader = Loader(settings, settings.device, reward_models=_reward_models(settings), trust=True)
+    loader = Loader(settings, settings.device, reward_models=_reward_models(settings), trust=trust)
     loader.ledger = _ledger(folder, settings)
     speaker = loader.speaker("responder")
     models = {"responder": speaker.responder}
@@ -67,7 +67,8 @@ def build(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
         observe = PlainObserver.fit(Memory(encoder), histories, turns)
     space = build_space(settings.action_space, prompts, observe.embed)
     world = World.around(Agent(prompts, space, observe, speaker, loader))
-    world.reward  # noqa: B018  (a wrong one should fail now)
+    if world.reward.needs_user_turn and settings.from_logs:
+        raise UserError(f"'{settings.reward}' needs the user's answers, and --from-logs has none. Leave one out.")
     if user := getattr(world.user, "speaker", None):
         models["user"] = user.responder
     pins = {role: {"revision": model.revision, "precision": model.precision} for role, model in models.items()}
@@ -76,13 +77,13 @@ def build(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
     return run, world, corpora
 
 
-def _create(folder: Path, settings: Settings) -> tuple[Run, World, list[Corpus]]:
+def _create(folder: Path, settings: Settings, trust: bool) -> tuple[Run, World, list[Corpus]]:
     if Run.has_weights(folder):
         raise UserError(f"{folder} holds weights but no {runs.CONFIG}. Restore that file, or use another --run-dir.")
     for part in (runs.REWARD_MODELS, runs.RESPONDER):
         if (folder / part).exists() and not Run.exists(folder):
             raise UserError(f"A run in {folder} would overwrite {folder / part}. Use a --run-dir of its own.")
-    run, world, corpora = build(folder, settings)
+    run, world, corpora = build(folder, settings, trust)
     run.write_config()  # first, so that the copies are known to be the run's own
     if _uses_scorer(settings) or "ratings" in parse_terms(settings.reward):
         runs.copy_files(_reward_models(settings), folder / runs.REWARD_MODELS)

@@ -55,7 +55,9 @@ class _Product(NamedTuple):
 class _Float32Linear:
     def __init__(self, weight: torch.Tensor) -> None:
         self._packed = int8_available()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, CHUNK_TOKENS) if self._packed else weight
+        self._weight = (
+            torch.ops.mkldnn._reorder_linear_weight(weight, CHUNK_TOKENS) if self._packed else weight.detach()
+        )
 
     def __call__(self, x: np.ndarray) -> _Product:
         if self._packed:

@@ -11,7 +11,7 @@ import pytest
 
 from parl import evaluate
 from parl.tables import read_table
-from tests.helpers import refusal, shared
+from tests.helpers import refusal, shared, user
 
 AWKWARD = [
     "=1+1",
@@ -106,6 +106,17 @@ def test_awkward_replies_stay_replies_and_stay_text(replies, result, tmp_path):
     for file in ("csv/rater_1.csv", "xlsx/rater_1.xlsx"):
         sheet = read_table(tmp_path / file, ["dialogue"])
         assert {*sheet.response_A, *sheet.response_B} == {*AWKWARD[:-1], "=x", "Plain reply."}
+
+
+def test_histories_may_be_lists_and_a_shared_system_message_joins_no_dialogues(result, tmp_path):
+    system = {"role": "system", "content": "Be kind."}
+    cells = [
+        json.dumps([system, user([{"type": "text", "text": "One."}])]),
+        repr([system, user("Two.")]),
+        '["One.", "Oh?", "Yes."]',
+    ]
+    (tmp_path / "t.csv").write_text(as_csv([["history", "gold", "a"], *([cell, "x", "y"] for cell in cells)]))
+    assert result("responses", tmp_path / "t.csv", "--metrics", "length")["dialogues"] == 2
 
 
 def test_sheets_are_seeded_blind_and_never_overwritten(replies, result, tmp_path, capsys):

@@ -55,7 +55,8 @@ def test_the_example_learns_within_its_estimate_and_stores_no_key(desk, server, 
 
 def test_a_spent_budget_stops_the_run_and_the_resume_pays_for_nothing_twice(desk, server, result, tmp_path):
     for limit in (20, 150, 330):  # during validation, training and the closing table
-        assert result("train", *desk, "--max-requests", limit) == {} and len(server.seen) == limit
+        flags = desk if limit == 20 else ["--run-dir", tmp_path / "run", "--trust"]
+        assert result("train", *flags, "--max-requests", limit) == {} and len(server.seen) == limit
     assert (tmp_path / "run" / runs.POLICY).exists()
     assert result("train", *desk, "--max-requests", 1000)["timesteps"] == 240
     assert len({json.dumps(body) for body in server.seen}) == len(server.seen) == 390

@@ -43,6 +43,11 @@ def test_a_question_that_was_already_asked_is_left_out():
     assert speaker.counts["assistant/repeat"] == 5
 
 
+def test_a_chat_models_answer_may_hold_what_looks_like_a_turn():
+    model = ScriptedResponder(lambda _: "<think>Hm.</think>Sign in with:\nUser: admin")
+    assert Speaker(lambda: model).say([Request([user("How?")])]) == ["Sign in with:\nUser: admin"]
+
+
 def test_a_cut_off_reply_ends_at_its_last_whole_sentence():
     model = ScriptedResponder(lambda _: Completion("Oh no. It cost 3.50 and", cut_off=True))
     assert Speaker(lambda: model).say([Request([user("Hi.")])]) == ["Oh no."]

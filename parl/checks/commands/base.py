@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,6 +10,7 @@ from parl import paths
 from parl.errors import UserError
 from parl.infer import open_run
 from parl.runs import CALLS, Run
+from seq2seq.ledger import Ledger
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +38,28 @@ class Command:
 
 
 @dataclass(kw_only=True)
-class RunCommand(Command):
+class ModelUse:
+    """The flags of a subcommand that may call a run's models."""
+
+    device: str = "auto"
+    trust: bool = False
+    """Import the code that the run names."""
+    max_requests: int | None = None
+    """Stop before the run's remote calls, those of its training included, pass this number."""
+    max_cost: float | None = None
+    """The same for their cost."""
+    prices: tuple[float, float] | None = None
+    """Of a million input tokens and a million output tokens. Default: the run's."""
+
+    def ledger(self, run: Run) -> Ledger:
+        run.settings = replace(run.settings, prices=self.prices or run.settings.prices)
+        if self.max_cost is not None and not any(run.settings.prices):
+            raise UserError("--max-cost needs --prices.")
+        return Ledger(run.scratch / CALLS, self.max_requests, self.max_cost)
+
+
+@dataclass(kw_only=True)
+class RunCommand(ModelUse, Command):
     run_dir: Path | None = None
     """Default: savedmodels/run if it holds a policy, else the shipped agent."""
     data: tuple[str, ...] = ()
@@ -46,22 +68,14 @@ class RunCommand(Command):
     """Use validation while you try things out, and test once at the end."""
     dialogues: int = 300
     """At most this many."""
-    device: str = "auto"
-    trust: bool = False
-    """Import the reward's code that the run names."""
-    max_requests: int | None = None
-    """Stop before the run's remote calls, those of its training included, pass this number."""
-    max_cost: float | None = None
-    """The same for their cost, at the run's prices."""
 
     def load(self, trained: bool) -> "tuple[Run, World, list[Corpus]]":
         if self.dialogues < 2:
             raise UserError(f"--dialogues must be at least 2 for an interval, not {self.dialogues}.")
         run = open_run(self.run_dir)
         from parl.envs.world import World
-        from seq2seq.ledger import Ledger
 
-        ledger = Ledger(run.scratch / CALLS, self.max_requests, self.max_cost)
+        ledger = self.ledger(run)
         corpora = corpora_of(run, self.data)
         return run, World.from_run(run, self.device, trained, ledger, self.trust), corpora
 

@@ -8,6 +8,7 @@ from parl import paths
 from parl.checks.commands.base import Outcome, RunCommand, frame
 from parl.errors import UserError
 from parl.runs import Run
+from parl.settings import is_adk
 
 
 @dataclass(kw_only=True)
@@ -59,7 +60,10 @@ class Reward(RunCommand):
         own = loader.reward_models if loader.reward_models.is_dir() else paths.SHIPPED_REWARDS
         # Code that is named on the command line is the user's own choice.
         loader = replace(
-            loader, settings=settings, reward_models=self.reward_models or own, trust=self.trust or bool(self.reward)
+            loader,
+            settings=settings,
+            reward_models=self.reward_models or own,
+            trust=self.trust or (bool(self.reward) and not is_adk(None if self.judge else settings.judge)),
         )
         rewards = list(map(loader.reward, names))
         if listening := [reward.name for reward in rewards if reward.needs_user_turn]:

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from typing import Any
 
 from google.adk.agents import RunConfig
+from google.adk.agents.run_config import ToolThreadPoolConfig
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.plugins import BasePlugin
@@ -16,7 +17,7 @@ from parl.errors import UserError
 from parl.history import History
 from parl.plugins import import_named
 
-USER_ID = "parl"
+USER_ID, TOOL_THREADS = "parl", 64
 
 
 class Sessions:
@@ -27,7 +28,8 @@ class Sessions:
         if not isinstance(named, App | BaseNode):
             raise UserError(f"{spec} is a {type(named).__name__}. Name an ADK agent or App.")
         app = named if isinstance(named, App) else App(name="parl", root_agent=named)
-        self.root, self._config = app.root_agent, RunConfig(max_llm_calls=max_calls)
+        threads = ToolThreadPoolConfig(max_workers=TOOL_THREADS)  # or a tool that blocks would hold up every dialogue
+        self.root, self._config = app.root_agent, RunConfig(max_llm_calls=max_calls, tool_thread_pool_config=threads)
         self._runner = InMemoryRunner(app=app.model_copy(update={"plugins": [*plugins, *app.plugins]}))
         self._owner = {"app_name": self._runner.app_name, "user_id": USER_ID}
 
@@ -60,7 +62,7 @@ def _content(role: str, text: str) -> types.Content:
 def nodes_under(node: Any) -> Iterator[Any]:
     """It, its sub-agents, the agents that it has as tools, and a workflow's nodes."""
     yield node
-    tools = (getattr(tool, "agent", None) for tool in getattr(node, "tools", ()))
+    tools = (getattr(tool, "agent", None) or getattr(tool, "node", None) for tool in getattr(node, "tools", ()))
     for child in (
         *getattr(node, "sub_agents", ()),
         *filter(None, tools),

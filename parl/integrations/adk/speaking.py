@@ -26,7 +26,7 @@ class AdkResponder:
     def __init__(self, spec: str, trust: bool, timeout: float) -> None:
         self._spec, self._timeout = spec, timeout
         self._sessions = Sessions(spec, trust, plugins=[TrainingPrompts()])
-        self._idle: dict[str, Any] = {}  # a session -> its dialogue, and what it was told
+        self._idle: dict[str, Any] = {}  # a session -> its dialogue and facts, and what it was told
         self._answered = self._failed = 0
 
     def complete(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[Completion]:
@@ -47,8 +47,8 @@ class AdkResponder:
         `facts` become the new session's state.
         """
         *earlier, last = spoken(chat_messages(history, "", role))
-        key = dialogue, [each["content"] for each in earlier if each["role"] == "user"]
-        session = next((name for name, held in self._idle.items() if earlier and held == key), None)
+        key = (dialogue, facts), [each["content"] for each in earlier if each["role"] == "user"]
+        session = next((name for name, held in reversed(self._idle.items()) if earlier and held == key), None)
         if session:
             del self._idle[session]
         session = session or await self._sessions.open(earlier, facts)
@@ -59,7 +59,7 @@ class AdkResponder:
             await self._sessions.close(session)
             raise
         text = "\n".join(said for event in events if (said := spoken_text(event.content).strip()))
-        self._idle[session] = dialogue, [*key[1], last["content"]]
+        self._idle[session] = key[0], [*key[1], last["content"]]
         while len(self._idle) > MAX_IDLE_SESSIONS:
             del self._idle[oldest := next(iter(self._idle))]
             await self._sessions.close(oldest)
@@ -69,7 +69,7 @@ class AdkResponder:
         facts, prompt = ({"brief": request.prompt}, "") if request.role == "user" else ({}, request.prompt)
         try:
             async with asyncio.timeout(self._timeout):
-                text = await self.aanswer(request.history, request.role, facts, request.dialogue, prompt)
+                text = await self.aanswer(list(request.history), request.role, facts, request.dialogue, prompt)
         except Exception as error:  # the agent's own code, or its limit on calls
             log.warning("%s failed, which ends that dialogue: %r", self._spec, error)
             self._failed += 1

@@ -62,8 +62,9 @@ class _Episode:
             | ({"role": "tool"} if event.get_function_responses() else {})
             for event in events
         ]
-        final = events and not events[-1].get_function_calls() and spoken_text(events[-1].content)
-        return said if final else [*said, message("assistant", "")]
+        # An agent that stops by calling a tool, such as exit_loop, gave its reply before that.
+        reply = next((text for event in reversed(events) if (text := spoken_text(event.content))), "")
+        return said if said and said[-1]["content"] == reply else [*said, message("assistant", reply)]
 
     async def aclose(self) -> None:
         if self._session:

@@ -26,8 +26,9 @@ from parl.integrations.web.upstream import UpstreamReplies
 from parl.prompts.sets import NONE, text_to_send
 from parl.runs import Run
 from parl.safety import notices
+from seq2seq import text_of
 from seq2seq.models import REPLY_ROOM
-from seq2seq.remote import RemoteResponder, text_of
+from seq2seq.remote import RemoteResponder
 
 if TYPE_CHECKING:
     from parl.serve import Options
@@ -62,7 +63,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
 class _Routes:
     def __init__(self, run: Run, options: "Options") -> None:
         self._options, self._started = options, int(time.time())
-        self._agent = agent = Agent.from_run(run, options.device)
+        self._agent = agent = Agent.from_run(run, options.device, trust=options.trust)
         worker = ThreadPoolExecutor(1)  # the models use every core by themselves
         self._choose, sampling = Chooser(agent, options, worker), agent.loader.sampling()
         longest = options.max_tokens or max(sampling.max_new_tokens, REPLY_ROOM)
@@ -93,7 +94,7 @@ class _Routes:
 
     async def prompt(self, request: Request) -> dict[str, Any]:
         asked = parse(ChatRequest, request.state.body)
-        decision, _ = await self._choose(asked.history(), asked.parl)
+        decision, _ = await self._choose(asked.history(), asked)
         return decision._asdict() | {"text": text_to_send(self._agent.prompts, decision.prompt)}
 
     async def feedback(self, request: Request) -> dict[str, Any]:
@@ -113,7 +114,7 @@ class _Routes:
         asked = parse(ChatRequest, request.state.body)
         history = asked.history()
         self._replies.check(asked)
-        decision, choice = await self._choose(history, asked.parl)
+        decision, choice = await self._choose(history, asked)
         added = notices(history[-1]["content"], self._agent.loader.settings.responder, self._options.help_pointer)
         usual = {"created": int(time.time()), "model": asked.model}
         ours = {"id": decision.id, "parl": decision._asdict()}

@@ -13,7 +13,7 @@ from parl.batching import Batcher
 from parl.errors import UserError
 from parl.feedback import Arm, Decision, FeedbackLog
 from parl.history import History, spoken
-from parl.integrations.web.protocol import Ours
+from parl.integrations.web.protocol import ChatRequest
 from parl.prompts.sets import NONE
 from parl.prompts.spaces import Choice
 from parl.safety import careful_prompt
@@ -30,8 +30,9 @@ class Chooser:
         self._agent, self._options, self._policy = agent, options, Batcher(self._decide, worker)
         self.log = FeedbackLog(options.log, create=True) if options.log else None
 
-    async def __call__(self, history: History, asked: Ours) -> tuple[Decision, Choice]:
-        conversation = asked.conversation or await self._conversation(history)
+    async def __call__(self, history: History, request: ChatRequest) -> tuple[Decision, Choice]:
+        asked = request.parl
+        conversation = asked.conversation or await self._conversation(history, request.after_tool)
         arm, choice, action, probability = await self._choose(history, asked.prompt, conversation)
         decision = Decision(f"chatcmpl-{uuid.uuid4().hex}", conversation, arm, choice.prompt, probability, action)
         if self.log:
@@ -69,11 +70,11 @@ class Chooser:
         choices, actions = self._agent.decide(histories)
         return list(zip(choices, actions.tolist(), strict=True))
 
-    async def _conversation(self, history: History) -> str:
+    async def _conversation(self, history: History, after_tool: bool) -> str:
         """The protocol names no conversations. With a log they are recognised; without, the opener must do."""
         if self.log is None:
             return f"{derive(spoken(history)[0]):016x}"
-        return await _unless_it_fails(self.log.conversation_of, history) or uuid.uuid4().hex
+        return await _unless_it_fails(self.log.conversation_of, history, after_tool) or uuid.uuid4().hex
 
 
 async def _unless_it_fails(call: Callable[..., Any], *arguments: Any) -> Any:

@@ -40,7 +40,7 @@ class LocalReplies:
         others = asked.model_extra or {}
         refused = [name for name in _UNSUPPORTED if others.get(name)]
         refused += ["response_format"] * (others.get("response_format") not in (None, {"type": "text"}))
-        refused += ["a tool's result"] * (asked.messages[-1].role in ("tool", "function"))
+        refused += ["a tool's result"] * asked.after_tool
         if refused:
             raise ApiError(400, f"This run's responder is a local model, which cannot take {refused[0]}.")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from parl.history import History, as_history, message, spoken
-from seq2seq.remote import text_of
+from seq2seq import text_of
 
 MAX_MESSAGES, MAX_CHOICES = 2000, 8
 Body = TypeVar("Body", bound=BaseModel)
@@ -59,6 +59,10 @@ class ChatRequest(BaseModel):
     def wants_usage(self) -> bool:
         return bool((self.stream_options or {}).get("include_usage"))
 
+    @property
+    def after_tool(self) -> bool:
+        return self.messages[-1].role in ("tool", "function")
+
     def history(self) -> History:
         """What the policy sees: the texts, up to the user's last."""
         turns = []
@@ -71,7 +75,7 @@ class ChatRequest(BaseModel):
             if each.role not in ("tool", "function") and (text := text_of(each.content)).strip():
                 turns.append(message("system" if each.role == "developer" else each.role, text))
         system, talk = [each for each in turns if each["role"] == "system"], spoken(turns)
-        while self.messages[-1].role in ("tool", "function") and talk and talk[-1]["role"] != "user":
+        while self.after_tool and talk and talk[-1]["role"] != "user":
             talk.pop()
         return as_history(system + talk)
 

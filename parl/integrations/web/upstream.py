@@ -11,8 +11,9 @@ from parl.agent import Agent
 from parl.history import History
 from parl.integrations.web.protocol import ApiError, ChatRequest
 from parl.prompts.spaces import Choice
+from seq2seq import text_of
 from seq2seq.formats import with_prompt
-from seq2seq.remote import RemoteResponder, text_of
+from seq2seq.remote import RemoteResponder
 
 RETRIES = 1  # a client is waiting, and has retries of its own
 
