@@ -56,7 +56,7 @@ class Actor:
         reply = message("assistant", restate(self._tokens.decode(sampled.ids[: len(sampled.ids) - sampled.stopped])))
         self._threads.append(_Thread(sample, [*messages, reply], prompt, sampled.ids[-1] if sampled.stopped else None))
         del self._threads[:-MAX_OPEN_THREADS]
-        return [reply]
+        return [reply | {"tokens": (len(request.ids), len(sampled.ids))}]  # read and written
 
     async def aclose(self) -> None:
         self._threads.clear()

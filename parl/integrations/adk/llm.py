@@ -8,6 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.genai.types import GenerateContentResponseUsageMetadata as Usage
 
 from parl import paths
 from parl.integrations.adk.contents import as_content, as_message, as_messages
@@ -23,7 +24,9 @@ async def answer(actor: "Actor", request: LlmRequest) -> LlmResponse:
         return as_message(as_content(text, request.tools_dict))["content"]
 
     (reply,) = await actor.aact(as_messages(request), restate=as_quoted)
-    return LlmResponse(content=as_content(reply["content"], request.tools_dict))
+    read, wrote = reply["tokens"]
+    usage = Usage(prompt_token_count=read, candidates_token_count=wrote, total_token_count=read + wrote)
+    return LlmResponse(content=as_content(reply["content"], request.tools_dict), usage_metadata=usage)
 
 
 class ParlLlm(BaseLlm):
