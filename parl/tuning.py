@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from parl.console import progress_bar
-from parl.corpora.augmenting import LabelledDialogue, Labeller, augment, small_talk
+from parl.corpora.augmenting import MAX_WORDS, LabelledDialogue, Labeller, augment, small_talk
+from parl.corpora.cleaning import tidy
 from parl.corpora.labelling import label_reply, label_reply_2022
-from parl.corpora.loading import load_corpus
+from parl.corpora.loading import Corpus, load_corpus
 from parl.corpora.sharpening import sharpen
 from parl.files import locked, read_text, write_atomically, write_json
 from parl.history import ROLES, alternating
@@ -30,7 +31,7 @@ def tune(options: "Options", settings: Settings) -> Progress:
     paper = options.preset == "paper"
     prompts = load_prompts("paper" if paper else "default")
     corpora = [load_corpus(data) for data in options.data or (["empathetic_dialogues"] if paper else ["dailydialog"])]
-    label = _labeller(paper)
+    label = _labeller_2022(corpora) if paper else lambda _, reply: label_reply(reply)
 
     def dialogues_of(split: str) -> dict[str, list[list[str]]]:
         dialogues: dict[str, list[list[str]]] = {}
@@ -78,13 +79,15 @@ def tune(options: "Options", settings: Settings) -> Progress:
         return progress
 
 
-def _labeller(paper: bool) -> Labeller:
-    if not paper:
-        return lambda _, reply: label_reply(reply)
+def _labeller_2022(corpora: list[Corpus]) -> Labeller:
     from parl.rewards import load_scorer
 
+    dialogues = (each for corpus in corpora for split in ("train", "validation") for each in corpus.dialogues(split))
+    heard = list({tidy(text, MAX_WORDS): None for utterances in dialogues for text in utterances[:-1:2]})
+    log.info("Scoring the sentiment of %d turns", len(heard))  # in one pass, which is many times faster than one by one
     scorer = load_scorer()
-    return lambda user_turn, reply: label_reply_2022(reply, float(scorer.sentiment([user_turn])[0]))
+    sentiment = dict(zip(heard, scorer.heads.sentiment(scorer.encoder(heard)[0]).tolist(), strict=True))
+    return lambda user_turn, reply: label_reply_2022(reply, sentiment[user_turn])
 
 
 def _write_augmented(dialogues: list[LabelledDialogue], path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
@@ -66,7 +67,7 @@ def _load(spec: str, revision: str | None, merge: bool) -> LocalModel:
         revision = card.get("base_revision")
 
     config = _cached_first(AutoConfig.from_pretrained, source, revision=revision)
-    tokenizer = _cached_first(AutoTokenizer.from_pretrained, source, revision=revision)
+    tokenizer = _load_tokenizer(source, revision)
     kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     if any(hasattr(config, f"{sense}_config") for sense in ("vision", "audio")):
         kind = AutoModelForMultimodalLM
@@ -87,6 +88,16 @@ def base_model(spec: str) -> str | None:
         if (Path(spec) / file).is_file():
             return str(reduce(getitem, keys, json.loads((Path(spec) / file).read_text(encoding="utf-8"))))
     return None
+
+
+def _load_tokenizer(source: str, revision: str | None) -> Any:
+    """Where its files are missing, transformers may give a tokenizer with no vocabulary, and no error."""
+    for cached in (True, False):
+        with suppress(*(OSError, ValueError) if cached else ()):
+            tokenizer = AutoTokenizer.from_pretrained(source, revision=revision, local_files_only=cached)
+            if len(set(tokenizer.get_vocab()) - set(tokenizer.get_added_vocab())) > 1:
+                return tokenizer
+    raise ValueError("its tokenizer's files are missing")
 
 
 def _cached_first(from_pretrained: Callable[..., Any], source: str, **options: Any) -> Any:

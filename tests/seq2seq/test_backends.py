@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from transformers import T5Config, T5ForConditionalGeneration
 
 from seq2seq import ModelError
 from seq2seq.devices import pick_device
@@ -43,6 +44,12 @@ def test_a_completion_carries_the_ids_as_sampled_not_as_its_text_encodes(tiny_mo
     completions = responder.complete([Request([user("Hi.")], seed=seed) for seed in range(8)])
     assert all(responder.tokenizer.decode(c.token_ids, skip_special_tokens=True).strip() == c.text for c in completions)
     assert any(len(responder.tokenizer.encode(responder.tokenizer.decode(c.token_ids))) != 20 for c in completions)
+
+
+def test_a_tokenizer_without_its_files_is_not_taken_for_one(tmp_path):
+    T5ForConditionalGeneration(T5Config(vocab_size=9, d_model=8, d_ff=8, num_layers=1)).save_pretrained(tmp_path)
+    with pytest.raises(ModelError, match="tokenizer's files are missing"):
+        load(str(tmp_path))
 
 
 def test_streamed_text_ends_as_the_whole_reply(tiny_models):
