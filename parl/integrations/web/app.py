@@ -37,7 +37,10 @@ PAGE = Path(__file__).with_name("page.html")
 
 
 def create_app(run: Run, options: "Options") -> FastAPI:
-    routes = _Routes(run, options)
+    # One thread for all the models, their loading included: they use every core by themselves, and a second thread
+    # would bring a second OpenMP pool, which makes each step several times slower.
+    worker = ThreadPoolExecutor(1)
+    routes = worker.submit(_Routes, run, options, worker).result()
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from elsewhere
     app.add_middleware(Guard, options=options)
     for kind in (ApiError, UserError, HTTPException):
@@ -61,10 +64,9 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 
 class _Routes:
-    def __init__(self, run: Run, options: "Options") -> None:
+    def __init__(self, run: Run, options: "Options", worker: ThreadPoolExecutor) -> None:
         self._options, self._started = options, int(time.time())
         self._agent = agent = Agent.from_run(run, options.device, trust=options.trust)
-        worker = ThreadPoolExecutor(1)  # the models use every core by themselves
         self._choose, sampling = Chooser(agent, options, worker), agent.loader.sampling()
         longest = options.max_tokens or max(sampling.max_new_tokens, REPLY_ROOM)
         agent.loader.settings = replace(run.settings, max_new_tokens=longest)
@@ -73,7 +75,7 @@ class _Routes:
             self._replies = UpstreamReplies(agent, model)
         else:
             self._replies = LocalReplies(agent, sampling, longest, worker)
-            worker.submit(agent.reply, "Hello.", NONE).result()  # the first reply compiles the kernels
+            agent.reply("Hello.", NONE)  # the first reply compiles the kernels
         worker.submit(agent.decide, [as_history("Hello.")])
 
     async def page(self) -> Response:
