@@ -44,6 +44,7 @@ from parl.policy import Policy
 from parl.runs import Run
 from parl.sac.branching import BranchingSAC
 from parl.sac.learner import PromptSAC
+from parl.sac.notes import note_time_left, note_usage
 from parl.sac.preparing import prepare
 from parl.sac.ridge import RidgeLearner
 from parl.settings import Settings
@@ -74,25 +75,7 @@ def train(folder: Path, settings: Settings, trust: bool = True) -> dict[str, Any
             log.warning("Stopped. %s", stop)
             return None
         finally:
-            _note_usage(world)
-
-
-def _note_usage(world: World) -> None:
-    if (
-        (ledger := world.agent.loader.ledger)
-        and (spent := ledger.spent).requests
-        and not world.agent.loader.settings.workers
-    ):
-        log.info("Remote calls so far: %d, with %d input and %d output tokens, at a cost of %.4g.", *spent)
-    counts = world.counts()
-    if 3 * counts["assistant/cut_off"] > counts["assistant/attempts"]:
-        log.warning("Over a third of the replies were cut off. A higher --max-new-tokens would let them end.")
-    if counts["judge/unreadable"]:
-        log.warning(
-            "The judge gave %d unreadable answers; %d replies got no mark.",
-            counts["judge/unreadable"],
-            counts["judge/unmarked"],
-        )
+            note_usage(world)
 
 
 class Trainer:
@@ -195,7 +178,7 @@ class Trainer:
             durations.append(now - started)
             if forecast and len(durations) > 2 and now - began > FORECAST_AFTER_SECONDS:
                 forecast = False
-                _forecast(
+                note_time_left(
                     settings,
                     learner.num_timesteps,
                     settings.envs * self.env.branches / float(np.mean(list(durations)[1:])),
@@ -293,19 +276,6 @@ class Trainer:
         for name, value in (figures | self.learner.figures()).items():
             writer.add_scalar(name, value, self.learner.num_timesteps)
         return float(figures["reward/total"])
-
-
-def _forecast(settings: Settings, timesteps: int, per_second: float) -> None:
-    minutes = max(0, settings.total_timesteps - timesteps) / per_second / 60
-    note = f"At {per_second:.1f} replies a second, timestep {settings.total_timesteps:,} is about "
-    note += f"{minutes:.0f} minutes away." if minutes < 120 else f"{minutes / 60:.0f} hours away."
-    if settings.max_minutes and settings.max_minutes < minutes:
-        note += (
-            f" --max-minutes stops this run near timestep {timesteps + per_second * 60 * settings.max_minutes:,.0f}."
-        )
-    elif minutes >= 120:
-        note += " --max-minutes caps that" + (", and --envs 64 in a new run is faster." if settings.envs < 8 else ".")
-    log.info(note)
 
 
 @contextmanager
