@@ -28,7 +28,7 @@ class PackedLinear(nn.Module):
         self._bias = None if layers[0].bias is None else torch.cat([layer.bias.detach() for layer in layers])
 
     def product(self, rows: torch.Tensor, gelu: bool = False) -> torch.Tensor:
-        after = ("gelu", [], "none") if gelu else ("none", [], "")
+        after: Any = ("gelu", [], "none") if gelu else ("none", [], "")
         return torch.ops.mkldnn._linear_pointwise.default(rows, self._weight, self._bias, *after)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
