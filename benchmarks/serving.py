@@ -1,4 +1,7 @@
-"""How well does the server batch, and what does choosing the prompt cost? Uses the shipped agent and its sample."""
+"""How well does the server batch, and what does choosing the prompt cost? It serves the shipped agent.
+
+--data gives the dialogues on which the int8 encoder's choices are compared with the exact ones.
+"""
 
 import asyncio
 import json
@@ -7,25 +10,45 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean, median
 from typing import Any
 
+import numpy as np
 import openai
 import tyro
 
 from parl import paths
+from parl.agent import Agent
 from parl.cli import command
-from parl.corpora.loading import load_corpus
+from parl.comparison import PromptTable, follow_policy, interval, play_out
+from parl.corpora.loading import load_corpus, mixed_openers
+from parl.envs.world import World
+from parl.loader import Loader
+from parl.runs import Run
+from seq2seq.engine.bert import Int8Bert
 
-CLIENTS, ROUNDS, ALONE, TOGETHER = 32, 3, 16, 128
+CLIENTS, ROUNDS, ALONE, TOGETHER, DIALOGUES = 32, 5, 32, 128, 100
 
 
-async def _ask(client: openai.AsyncOpenAI, text: str, prompt: str | None = None) -> tuple[float, Any]:
-    started = time.perf_counter()
+async def _ask(client: openai.AsyncOpenAI, text: str, prompt: str | None = None, **more: Any) -> tuple[float, Any]:
+    started, messages = time.perf_counter(), [{"role": "user", "content": text}]
     reply = await client.chat.completions.create(
-        model="parl", messages=[{"role": "user", "content": text}], seed=0, extra_body={"parl": {"prompt": prompt}}
+        model="parl",
+        messages=messages,
+        seed=0,
+        extra_body={"parl": {"prompt": prompt}},
+        **more,  # type: ignore[arg-type]
     )
     return time.perf_counter() - started, reply
+
+
+async def _added_by_choosing(client: openai.AsyncOpenAI, text: str, names: Sequence[str]) -> float:
+    """The same one-token reply with the policy and with its choice forced. The text is new only to the policy."""
+    for name in names:
+        await _ask(client, text, name, max_tokens=1)
+    seconds, reply = await _ask(client, text, max_tokens=1)
+    return seconds - (await _ask(client, text, reply.parl["prompt"], max_tokens=1))[0]
 
 
 async def _throughput(client: openai.AsyncOpenAI, texts: Sequence[str], clients: int) -> tuple[float, dict[str, Any]]:
@@ -44,42 +67,51 @@ async def _measure(url: str) -> dict[str, Any]:
     client, openers = openai.AsyncOpenAI(base_url=url, api_key="none"), load_corpus("sample").openers("train")
     # Each request starts differently, so that no cache spares it any work.
     texts = (f"{number}. {openers[number % len(openers)]}" for number in range(10**6))
-    alone, together, own, forced, chosen = [], [], [], [], []
+    prompts: Any = await client.get("/prompts", cast_to=object)
+    names, alone, together, own, added = prompts["names"], [], [], [], []
     for _ in range(ROUNDS):
         alone.append((await _throughput(client, [next(texts) for _ in range(ALONE)], 1))[0])
         rate, replies = await _throughput(client, [next(texts) for _ in range(TOGETHER)], CLIENTS)
         together.append(rate)
         for text, reply in list(replies.items())[:8]:
             own.append((await _ask(client, text))[1].choices[0].message.content == reply.choices[0].message.content)
-        for text in (next(texts) for _ in range(ALONE)):
-            seconds = []
-            for prompt in (None, "none"):  # the second is the request's own cost, without the policy
-                started, body = (
-                    time.perf_counter(),
-                    {"messages": [{"role": "user", "content": text}], "parl": {"prompt": prompt}},
-                )
-                decision = await client.post("/prompt", cast_to=object, body=body)
-                seconds.append((time.perf_counter() - started, decision))
-            chosen.append(seconds[0][0] - seconds[1][0])
-            forced.append((await _ask(client, text, seconds[0][1]["prompt"]))[0])  # type: ignore[index]
+        added += [await _added_by_choosing(client, next(texts), names) for _ in range(ALONE)]
+    reply_seconds = 1 / median(alone) - fmean(added)
     return {
         "replies_per_s": {"one_client": median(alone), f"{CLIENTS}_clients": median(together)},
         "throughput_ratio": median(together) / median(alone),
         "share_equal_to_the_reply_alone": fmean(own),
-        "reply_ms": 1000 * fmean(forced),
-        "choosing_ms": 1000 * fmean(chosen),
-        "choosing_share": fmean(chosen) / fmean(forced),
+        "reply_ms": 1000 * reply_seconds,
+        "choosing_ms": interval(1000 * np.array(added)),
+        "choosing_share": interval(np.array(added) / reply_seconds),
     }
 
 
-def measure() -> None:
+def _cost_of_int8(data: str | None) -> dict[str, Any]:
+    """The quick choice against the exact one, at the states that the policy visits in validation dialogues."""
+    run = Run.open(paths.SHIPPED_AGENT)
+    world, quick = World.from_run(run), Agent.loaded_by(replace(Loader.of(run), make_bert=Int8Bert), run)
+    openers = mixed_openers([load_corpus(data)], "validation")[:DIALOGUES]
+    turns = list(play_out(world, openers, follow_policy(world), every_prompt=True))
+    chosen = [quick.choose(turn.episode.history) for turn in turns]
+    taken = [next(b for b in turn.branches if b.prompt == name) for turn, name in zip(turns, chosen, strict=True)]
+    changes = np.array([branch.reward - turn.branches[0].reward for turn, branch in zip(turns, taken, strict=True)])
+    return {
+        "turns": len(turns),
+        "same_prompt": fmean(branch is turn.branches[0] for turn, branch in zip(turns, taken, strict=True)),
+        "change_in_reward": interval(PromptTable.of(world, turns).by_dialogue(changes)),
+    }
+
+
+def measure(data: str | None = None) -> None:
     serve = [sys.executable, "-m", "parl.serve", "--run-dir", str(paths.SHIPPED_AGENT), "--port", "0"]
     with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(found[0] for line in server.stderr or () if (found := re.search(r"http://[\d.:]+", line)))
-            print(json.dumps(asyncio.run(_measure(f"{url}/v1")), indent=2))
+            result = asyncio.run(_measure(f"{url}/v1"))
         finally:
             server.terminate()
+    print(json.dumps(result | {"int8_encoder": _cost_of_int8(data)}, indent=2))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,7 @@ from parl.rewards import RewardFunction
 from parl.runs import Run
 from parl.seeds import derive
 from parl.speech import Speaker
-from reward_models.encoder import Encoder, Memory
-from seq2seq.devices import pick_device
+from reward_models.encoder import Memory
 from seq2seq.ledger import Ledger
 from seq2seq.responder import OnText, Request
 
@@ -47,15 +46,16 @@ class Agent:
     def from_run(
         cls, run: Run, device: str = "auto", trained: bool = True, ledger: Ledger | None = None, trust: bool = False
     ) -> "Agent":
-        tensors, loader = run.read_policy() if trained else None, Loader.of(run, device, ledger, trust)
-        stored = dict(run.observation)
+        return cls.loaded_by(Loader.of(run, device, ledger, trust), run, trained)
+
+    @classmethod
+    def loaded_by(cls, loader: Loader, run: Run, trained: bool = True) -> "Agent":
+        tensors, stored = run.read_policy() if trained else None, dict(run.observation)
         encoder = stored.pop("encoder", None)
-        source = Memory(Encoder(encoder[0], encoder[1], str(pick_device(device)))) if encoder else loader.scorer()
+        source = Memory(loader.encoder(*encoder)) if encoder else loader.scorer()
         try:
-            space, observe = (
-                space_from_json(run.action_space),
-                (PlainObserver if encoder else Observer)(source, **stored),
-            )
+            space = space_from_json(run.action_space)
+            observe = (PlainObserver if encoder else Observer)(source, **stored)
         except (KeyError, TypeError, ValueError) as error:
             raise runs.damaged(run.folder / runs.CONFIG, error) from error
         policy = Policy(tensors, space) if tensors else None

@@ -1,6 +1,7 @@
 """Turning concurrent requests into batches."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
@@ -13,10 +14,16 @@ MAX_BATCH = 64
 
 
 class Batcher(Generic[Item, Result]):
-    """A batch is whatever waits when the worker comes free, so a lone request is never held back."""
+    """A batch is whatever waits when the worker comes free.
 
-    def __init__(self, work: Callable[[Sequence[Item]], Sequence[Result]], worker: Executor) -> None:
-        self._work, self._worker = work, worker
+    The clients of one batch tend to come back together, and the first would then keep the rest waiting. So after large
+    batches the worker holds on while requests arrive less than `patience` seconds apart.
+    """
+
+    def __init__(
+        self, work: Callable[[Sequence[Item]], Sequence[Result]], worker: Executor, patience: float = 0
+    ) -> None:
+        self._work, self._worker, self._patience, self._usual_size = work, worker, patience, 0
         self._waiting: deque[tuple[Item, Future[Result]]] = deque()
 
     async def __call__(self, item: Item) -> Result:
@@ -27,7 +34,12 @@ class Batcher(Generic[Item, Result]):
         return await asyncio.wrap_future(future)
 
     def _drain(self) -> None:
+        seen = 0
+        while self._patience and seen < len(self._waiting) < self._usual_size:
+            seen = len(self._waiting)
+            time.sleep(self._patience)
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), MAX_BATCH))]
+        self._usual_size = max(len(taken), self._usual_size * 3 // 4)
         if self._waiting:
             self._worker.submit(self._drain)
         self._settle([(item, future) for item, future in taken if future.set_running_or_notify_cancel()])

@@ -3,19 +3,21 @@
 import logging
 import random
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from parl import paths
 from parl.corpora.loading import NEWS, Corpus, load_corpus, rated_replies
 from parl.corpora.rated import read_epitome, read_go_emotions
 from parl.licence import rests_on_non_commercial
-from reward_models.encoder import Encoder, Memory
+from parl.loader import Loader
+from parl.settings import Settings
+from reward_models.encoder import Memory
 from reward_models.fit import Conversation, Split, fit, refit
 from reward_models.fit_heads import HeadData, Result
 from reward_models.ratings import RatingsModel
 from reward_models.scorer import Scorer
 from seq2seq.devices import keep_freed_memory, pick_device
-from seq2seq.models import cached_commit
 
 if TYPE_CHECKING:
     from parl.fit_rewards import Options
@@ -28,12 +30,7 @@ def fit_files(options: "Options") -> tuple[dict[str, bytes], list[Result]]:
     keep_freed_memory()
     corpora, device = [load_corpus(data, options.split_seed) for data in options.data], str(pick_device(options.device))
     notes: dict[str, Any] = {"corpora": {corpus.name: corpus.fingerprint for corpus in corpora}, "non_commercial": True}
-
-    def encoder() -> Encoder:
-        loaded = Encoder(options.encoder, device=device)
-        loaded.revision = cached_commit(options.encoder)
-        return loaded
-
+    encoder = partial(Loader(Settings(), device).encoder, options.encoder)
     model: RatingsModel | Scorer
     if options.from_ratings:
         notes["non_commercial"] = rests_on_non_commercial(corpus.name for corpus in corpora)

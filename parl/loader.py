@@ -17,6 +17,7 @@ from parl.runs import Run
 from parl.seeds import derive
 from parl.settings import Settings, is_adk
 from parl.speech import ATTEMPTS, Speaker
+from reward_models.encoder import DEFAULT_ENCODER, Encoder, MakeBert
 from reward_models.judge import Judge
 from reward_models.ratings import RatingsModel
 from reward_models.rewards import RANGES, checked_call, parse_terms
@@ -24,6 +25,7 @@ from reward_models.scorer import Scorer
 from seq2seq import is_remote, responder
 from seq2seq.devices import pick_device
 from seq2seq.ledger import Ledger
+from seq2seq.models import cached_commit
 from seq2seq.responder import Remote, Request, Responder, Sampling
 
 JUDGE_TOKENS = 64
@@ -38,6 +40,7 @@ class Loader:
     pins: dict[str, dict[str, Any]] = field(default_factory=dict)  # each role's revision and precision
     ledger: Ledger | None = None
     trust: bool = False  # whether code that the settings name may be imported
+    make_bert: MakeBert | None = None  # in place of the exact sentence encoder
 
     @classmethod
     def of(cls, run: Run, device: str = "auto", ledger: Ledger | None = None, trust: bool = False) -> "Loader":
@@ -84,7 +87,13 @@ class Loader:
         return Speaker(partial(self.model, role), drop_repeats, 1 if is_adk(spec) else ATTEMPTS)  # tools may act
 
     def scorer(self) -> Scorer:
-        return load_scorer(self.reward_models, str(pick_device(self.device)))
+        return load_scorer(self.reward_models, str(pick_device(self.device)), self.make_bert)
+
+    def encoder(self, name: str = DEFAULT_ENCODER, revision: str | None = None) -> Encoder:
+        """It records the revision that it was loaded from."""
+        encoder = Encoder(name, revision, str(pick_device(self.device)), self.make_bert)
+        encoder.revision = cached_commit(name, revision)
+        return encoder
 
     def reward(self, name: str | None = None) -> HistoryReward:
         terms = parse_terms(name or self.settings.reward)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from parl.history import History, spoken
 from parl.prompts.spaces import principal_axes
 from reward_models.discriminator import dialogue_vectors
+from reward_models.layers import infer
 from reward_models.manners import situation
 from reward_models.metrics import METRICS
 from reward_models.scorer import REMEMBERED_TURNS
@@ -65,13 +65,12 @@ class Observer:
         turns = np.array([[np.log(len(spoken(each))) / 2] * self._counts_turns for each in histories], np.float32)
         return np.hstack([utterances @ self.utterance_axes.T, dialogues @ self.dialogue_axes.T, plain, turns])
 
-    @torch.no_grad()
     def _describe(self, histories: Sequence[History]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The user's last turn; the dialogue, embedded by the reply that it calls for; and numbers used as they are."""
         scorer = self._source
         dialogues, recent, predicted = scorer.outlook(scorer.dialogues(histories))
         tower = scorer.discriminator
-        expected = tower.dialogue_tower(tower.scale * torch.from_numpy(dialogue_vectors(dialogues))).numpy()
+        expected = infer(tower.dialogue_tower, tower.scale * dialogue_vectors(dialogues))
         course = [(d[-1].news, *situation(d), len(d) == 1) for d in dialogues]
         plain = np.hstack([recent[:, 0, :-1], recent[:, 1, _OWN_METRICS], predicted, np.array(course, np.float32)])
         return np.stack([dialogue[-1].embedding for dialogue in dialogues]), expected, plain

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from parl import paths
 from parl.history import History, HistoryLike, as_history
+from reward_models.encoder import MakeBert
 from reward_models.rewards import Reward, Scores
 from reward_models.scorer import Scorer
 
@@ -27,12 +28,13 @@ class HistoryReward(Reward):
         return super().__call__([as_history(history) for history in histories], replies, user_turns)
 
 
-def load_scorer(folder: str | Path | None = None, device: str = "cpu") -> Scorer:
+def load_scorer(folder: str | Path | None = None, device: str = "cpu", make_bert: MakeBert | None = None) -> Scorer:
     """One per folder, so that the observation and the reward share each utterance's encoding."""
     path = Path(folder or paths.SHIPPED_REWARDS).resolve()
-    return _load_scorer(path, device, max((file.stat().st_mtime_ns for file in path.glob("*.safetensors")), default=0))
+    modified = max((file.stat().st_mtime_ns for file in path.glob("*.safetensors")), default=0)
+    return _load_scorer(path, device, make_bert, modified)
 
 
 @lru_cache(maxsize=2)
-def _load_scorer(folder: Path, device: str, _modified: int) -> Scorer:
-    return Scorer.load(folder, device)
+def _load_scorer(folder: Path, device: str, make_bert: MakeBert | None, _modified: int) -> Scorer:
+    return Scorer.load(folder, device, make_bert=make_bert)

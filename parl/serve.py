@@ -33,6 +33,8 @@ class Options:
     """The share of conversations that get no prompt."""
     help_pointer: bool = True
     """When a message speaks of self-harm, comfort, and add a fixed pointer to human help."""
+    quick_choice: bool = True
+    """If the responder runs in int8, so does the policy's sentence encoder. That changes a few close choices."""
     max_tokens: int | None = None
     """The longest reply that a client may ask of a local model. Default: the run's length, and at least 64."""
     max_bytes: int = 1_000_000

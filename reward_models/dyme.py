@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from reward_models.layers import infer
 from reward_models.metrics import METRICS
 
 RECENT_TURNS = 3
@@ -27,16 +28,16 @@ class Dyme(nn.Module):
         self.network = nn.Sequential(nn.Linear(inputs, 64), nn.ReLU(), nn.Linear(64, _COUNT), nn.Sigmoid())
 
     def scale(self, metrics: np.ndarray) -> np.ndarray:
-        return np.clip((metrics - self.low.numpy()) / (self.high - self.low).clamp(min=1e-6).numpy(), 0, 1)
+        low, high = self.low.numpy(), self.high.numpy()
+        return ((metrics - low) / np.maximum(high - low, 1e-6)).clip(0, 1)
 
-    @torch.no_grad()
     def predict(self, recent: np.ndarray, last_embeddings: np.ndarray) -> np.ndarray:
-        return self.network(dyme_input(recent, last_embeddings)).numpy()
+        return infer(self.network, dyme_input(recent, last_embeddings))
 
 
-def dyme_input(recent: np.ndarray, last_embeddings: np.ndarray) -> torch.Tensor:
+def dyme_input(recent: np.ndarray, last_embeddings: np.ndarray) -> np.ndarray:
     """`recent` is dialogues x RECENT_TURNS (newest first) x the scaled metrics and a 1; zeros for a missing turn."""
-    return torch.from_numpy(np.hstack([recent.reshape(len(recent), -1), 4 * last_embeddings]))
+    return np.hstack([recent.reshape(len(recent), -1), 4 * last_embeddings])
 
 
 # From the errors and the weights to a distance between 0 and 1.

@@ -1,11 +1,10 @@
 """Sentence embeddings, and the mean of each sentence's context-free word vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from reward_models import RewardError, lean
 from reward_models.recent import Recent
@@ -15,44 +14,64 @@ MAX_TOKENS = 96
 MAX_CHARACTERS = 2000  # of each utterance, cut before it is tokenised
 
 
+# From a BERT model, a function from padded token ids and their lengths to the last hidden states.
+MakeBert = Callable[[Any], Callable[[np.ndarray, np.ndarray], np.ndarray]]
+
+
 class Encoder:
-    def __init__(self, name: str = DEFAULT_ENCODER, revision: str | None = None, device: str = "cpu") -> None:
+    """On an x86 CPU a stock BERT runs through `make_bert`."""
+
+    def __init__(
+        self,
+        name: str = DEFAULT_ENCODER,
+        revision: str | None = None,
+        device: str = "cpu",
+        make_bert: MakeBert | None = None,
+    ) -> None:
         self.name, self.revision = name, revision
         self._model = _load(name, revision, device).eval()
-        self._word_table = self._model[0].auto_model.get_input_embeddings()
-        (first, *self._pooling), self._device = self._model, self._model.device
+        body = self._model[0].auto_model
+        self._word_table = body.get_input_embeddings().weight.detach().float().cpu().numpy()
+        self._sizes = self._model.get_embedding_dimension(), self._word_table.shape[1]
+        self._tokenizer = self._model.tokenizer.backend_tokenizer
+        self._tokenizer.encode_special_tokens = True  # so "[SEP]" in a message stays text
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer.no_padding()
         self._bert = None
         if device == "cpu" and lean.available():
-            if lean.LeanBert.fits(first.auto_model.config):
-                self._bert = lean.LeanBert(first.auto_model)
+            if lean.is_plain_bert(self._model):
+                self._bert = (make_bert or lean.LeanBert)(body)
+                body.encoder = None  # its weights are not needed twice
             else:
-                lean.pack_linears(first.auto_model)
-        self._sizes = self._model.get_embedding_dimension(), self._word_table.embedding_dim
+                lean.pack_linears(body)
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Two arrays of unit rows: embeddings and word vectors."""
-        tokenizer = self._model.tokenizer
-        ids = tokenizer(list(texts), truncation=True, max_length=MAX_TOKENS, split_special_tokens=True)["input_ids"]
+        ids = [self._tokenizer.encode(text[:MAX_CHARACTERS]).ids for text in texts]
         waiting = sorted(range(len(ids)), key=lambda row: len(ids[row]))
         embeddings, word_vectors = (np.empty((len(ids), size), np.float32) for size in self._sizes)
         while waiting:
             longest = len(ids[waiting[-1]])
             rows = [waiting.pop() for _ in range(min(len(waiting), lean.BATCH_TOKENS // longest))]
-            tokens = torch.tensor([ids[row] + [-1] * (longest - len(ids[row])) for row in rows], device=self._device)
-            mask, tokens = (tokens >= 0).long(), tokens.clamp(min=0)
-            embeddings[rows] = functional.normalize(self._pooled(tokens, mask)).cpu().numpy()
-            word_vectors[rows] = functional.normalize((self._word_table(tokens) * mask[..., None]).sum(1)).cpu().numpy()
-        return embeddings, word_vectors
+            tokens = np.array([ids[row] + [-1] * (longest - len(ids[row])) for row in rows], np.int64)
+            mask, tokens = tokens >= 0, np.maximum(tokens, 0)
+            embeddings[rows], word_vectors[rows] = self._pooled(tokens, mask), _summed(self._word_table[tokens], mask)
+        return _unit(embeddings), _unit(word_vectors)
 
-    def _pooled(self, tokens: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        features = {"input_ids": tokens, "attention_mask": mask}
-        if self._bert is None:
-            return self._model(features)["sentence_embedding"]
-        features["token_embeddings"] = self._bert(tokens, mask)
-        for module in self._pooling:
-            features = module(features)
-        return features["sentence_embedding"]
+    def _pooled(self, tokens: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        if self._bert:
+            return _summed(self._bert(tokens, mask.sum(1)), mask)
+        ids, visible = (torch.tensor(array, dtype=torch.long, device=self._model.device) for array in (tokens, mask))
+        return self._model({"input_ids": ids, "attention_mask": visible})["sentence_embedding"].float().cpu().numpy()
+
+
+def _summed(vectors: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return (vectors * mask[..., None]).sum(1)
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.sqrt((rows * rows).sum(1, keepdims=True) + 1e-24)
 
 
 class Memory:

@@ -124,7 +124,7 @@ def _descend(
 def _fit_dyme(scorer: Scorer, train: list[Example], held_out: list[Example], epochs: int) -> list[Result]:
     def prepare(examples: list[Example]) -> tuple[Outlook, torch.Tensor, torch.Tensor]:
         outlook = scorer.outlook([e.dialogue for e in examples])
-        x = dyme_input(outlook.recent, np.stack([e.dialogue[-1].embedding for e in examples]))
+        x = torch.from_numpy(dyme_input(outlook.recent, np.stack([e.dialogue[-1].embedding for e in examples])))
         return outlook, x, torch.from_numpy(dyme.scale(scorer.metrics(outlook.dialogues, [e.reply for e in examples])))
 
     dyme = scorer.dyme

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from reward_models.layers import infer
 from reward_models.text import ORDER_BUCKETS, PHRASE_BUCKETS, opening_features, phrase_features, word_order_features
 
 SENTIMENTS = ("negative", "neutral", "positive")
@@ -27,16 +28,14 @@ class Heads(nn.Module):
         self.register_buffer("tone_phrases", torch.zeros(PHRASE_BUCKETS))
         self.register_buffer("word_order", torch.zeros(ORDER_BUCKETS))
 
-    @torch.no_grad()
     def sentiment(self, embeddings: np.ndarray) -> np.ndarray:
         """From -1 to 1."""
-        return _balance(self.sentiment_layer(torch.from_numpy(embeddings)))
+        return _expected_class(infer(self.sentiment_layer, embeddings)) - 1
 
-    @torch.no_grad()
     def news(self, texts: Sequence[str], embeddings: np.ndarray) -> np.ndarray:
         """From -1 (bad) to 1 (good). Sentiment misses news told without feeling words, such as "The vet rang"."""
         phrases = np.stack([_look_up(self.news_phrases, phrase_features(text)) for text in texts])
-        return _balance(self.news_layer(torch.from_numpy(embeddings)) + torch.from_numpy(phrases))
+        return _expected_class(infer(self.news_layer, embeddings) + phrases) - 1
 
     def tone(self, text: str) -> float:
         """From -1, if it opens like an answer to bad news, to 1 for good news."""
@@ -46,20 +45,19 @@ class Heads(nn.Module):
         """Log-odds that the words are in a natural order."""
         return float(_look_up(self.word_order, word_order_features(text)))
 
-    @torch.no_grad()
     def empathy_levels(self, heard: np.ndarray, replies: np.ndarray) -> np.ndarray:
         """The expected EPITOME level, 0 to 2, for each of EMPATHY."""
-        x = torch.from_numpy(empathy_input(heard, replies))
-        return torch.stack([head(x).softmax(1) @ torch.arange(3.0) for head in self.empathy_layers.values()], 1).numpy()
+        x = empathy_input(heard, replies)
+        return np.stack([_expected_class(infer(layer, x)) for layer in self.empathy_layers.values()], 1)
 
 
 def _look_up(table: torch.Tensor, features: list[int]) -> np.ndarray:
     return table.numpy()[features].sum(0) / max(1, len(features)) ** 0.5
 
 
-def _balance(logits: torch.Tensor) -> np.ndarray:
-    """The last class's probability minus the first's."""
-    return (logits.softmax(1) @ torch.tensor([-1.0, 0.0, 1.0])).numpy()
+def _expected_class(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    return (odds[:, 1] + 2 * odds[:, 2]) / odds.sum(1)
 
 
 def empathy_input(heard: np.ndarray, replies: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -43,6 +44,14 @@ def pack_linears(model: nn.Module) -> None:
                 setattr(module, name, PackedLinear(child))
 
 
+def is_plain_bert(model: Any) -> bool:
+    """Whether a sentence-transformers model is a stock BERT whose tokens are averaged."""
+    config, kinds = model[0].auto_model.config, [type(module).__name__ for module in model]
+    averaged = kinds[1:] in (["Pooling"], ["Pooling", "Normalize"]) and model[1].pooling_mode == "mean"
+    absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
+    return averaged and absolute and config.model_type == "bert" and config.hidden_act == "gelu"
+
+
 class LeanBert:
     """For one short sentence, the stock model spends as long in Python as on arithmetic."""
 
@@ -57,20 +66,14 @@ class LeanBert:
             )
             for each in model.encoder.layer
         ]
-        model.encoder = None  # its weights are not needed twice
 
-    @staticmethod
-    def fits(config: Any) -> bool:
-        absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
-        return config.model_type == "bert" and config.hidden_act == "gelu" and absolute
-
-    def __call__(self, tokens: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        """The last hidden states."""
-        count, visible = tokens.numel(), mask[:, None, None].bool()
-        x = _padded(self._embeddings(tokens).flatten(0, 1))
+    def __call__(self, tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """The last hidden states of sentences that are padded at their ends."""
+        count, visible = tokens.size, torch.from_numpy(np.arange(tokens.shape[1]) < lengths[:, None, None, None])
+        x = _padded(self._embeddings(torch.from_numpy(tokens)).flatten(0, 1))
         for inputs, out, up, down, first_norm, second_norm in self._layers:
             query, key, value = inputs.product(x)[:count].view(*tokens.shape, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
             attended = functional.scaled_dot_product_attention(query, key, value, visible)
             x = first_norm.forward(x + out.product(_padded(attended.transpose(1, 2).reshape(count, -1))))
             x = second_norm.forward(x + down.product(up.product(x, gelu=True)))
-        return x[:count].unflatten(0, tokens.shape)
+        return x[:count].unflatten(0, tokens.shape).numpy()

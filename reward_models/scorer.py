@@ -14,7 +14,7 @@ from torch import nn
 from reward_models import RewardError
 from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features
 from reward_models.dyme import RECENT_TURNS, Dyme
-from reward_models.encoder import MAX_CHARACTERS, Encoder
+from reward_models.encoder import MAX_CHARACTERS, Encoder, MakeBert
 from reward_models.heads import Heads
 from reward_models.manners import manners
 from reward_models.metrics import METRICS, Dialogue, Utterance, measure
@@ -46,13 +46,15 @@ class Scorer(nn.Module):
         self.eval()
 
     @classmethod
-    def load(cls, folder: Path, device: str = "cpu", cache_size: float = 4096) -> "Scorer":
+    def load(
+        cls, folder: Path, device: str = "cpu", cache_size: float = 4096, make_bert: MakeBert | None = None
+    ) -> "Scorer":
         try:
             card = json.loads((folder / CARD).read_text(encoding="utf-8"))
             if card["format_version"] > FORMAT_VERSION:
                 raise RewardError(f"{folder} was written by a newer PARL. Upgrade to open it.")
             weights = (folder / WEIGHTS).read_bytes()
-            scorer = cls(Encoder(card["encoder"], card["encoder_revision"], device), cache_size)
+            scorer = cls(Encoder(card["encoder"], card["encoder_revision"], device, make_bert), cache_size)
             scorer.load_state_dict(load(weights))
         except (OSError, json.JSONDecodeError, KeyError, RuntimeError, SafetensorError) as error:
             raise RewardError(
@@ -105,7 +107,7 @@ class Scorer(nn.Module):
         for age in range(RECENT_TURNS):
             if rows := [row for row, dialogue in enumerate(dialogues) if len(dialogue) > age]:
                 metrics = self.metrics([dialogues[r][: -1 - age] for r in rows], [dialogues[r][-1 - age] for r in rows])
-                recent[rows, age] = np.pad(self.dyme.scale(metrics), ((0, 0), (0, 1)), constant_values=1)
+                recent[rows, age, :-1], recent[rows, age, -1] = self.dyme.scale(metrics), 1
         return Outlook(dialogues, recent, self.dyme.predict(recent, np.stack([d[-1].embedding for d in dialogues])))
 
     @torch.no_grad()

@@ -18,12 +18,10 @@ from parl.prompts.spaces import build_space, reachable_prompts
 from parl.runs import Run
 from parl.settings import CHANGEABLE, Settings, flag
 from reward_models import ratings, scorer
-from reward_models.encoder import DEFAULT_ENCODER, Encoder, Memory
+from reward_models.encoder import Memory
 from reward_models.rewards import RANGES, parse_terms
 from seq2seq import CARD
-from seq2seq.devices import pick_device
 from seq2seq.ledger import Ledger
-from seq2seq.models import cached_commit
 
 OBSERVER_HISTORIES = 600
 
@@ -62,9 +60,7 @@ def build(folder: Path, settings: Settings, trust: bool = True) -> tuple[Run, Wo
     if _uses_scorer(settings) and settings.observation != "plain":
         observe = Observer.fit(loader.scorer(), histories, turns)
     else:
-        encoder = Encoder(device=str(pick_device(settings.device)))
-        encoder.revision = cached_commit(DEFAULT_ENCODER)
-        observe = PlainObserver.fit(Memory(encoder), histories, turns)
+        observe = PlainObserver.fit(Memory(loader.encoder()), histories, turns)
     space = build_space(settings.action_space, prompts, observe.embed)
     world = World.around(Agent(prompts, space, observe, speaker, loader))
     if world.reward.needs_user_turn and settings.from_logs:

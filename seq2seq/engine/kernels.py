@@ -17,7 +17,7 @@ from seq2seq.engine.avx2 import BLOCK
 from seq2seq.engine.vectors import WIDTH, add_neighbours, load, multiply_add, prefetch, repeat, store
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "cache": True}
-_kernel = njit(parallel=True, **_OPTIONS)
+kernel = njit(parallel=True, **_OPTIONS)
 _helper = njit(inline="always", **_OPTIONS)
 
 # Rounds of four-way butterflies go on while they span this many channels; shorter loops are slow.
@@ -35,7 +35,7 @@ def _as_bits(_typing: Any, _value: Any) -> Any:
 
 
 @_helper
-def _exp(x: Any) -> Any:
+def exp(x: Any) -> Any:
     """Good to about 1e-6 and, unlike the C library's, vectorisable: 2^n times a Taylor series of the remainder."""
     x = min(max(x, float32(-80)), float32(80))
     n = np.floor(x * float32(1.4426950408889634) + float32(0.5))
@@ -45,7 +45,7 @@ def _exp(x: Any) -> Any:
     return series * _as_float(int32((int32(n) + int32(127)) << int32(23)))
 
 
-@_kernel
+@kernel
 def add_and_norm(hidden: Any, update: Any, scale: Any, weight: Any, epsilon: Any) -> np.ndarray:
     """Add the scaled update to `hidden` in place, and return its RMS norm."""
     rows, width = hidden.shape
@@ -62,7 +62,7 @@ def add_and_norm(hidden: Any, update: Any, scale: Any, weight: Any, epsilon: Any
     return out
 
 
-@_kernel
+@kernel
 def gated_silu(gate_up: Any, scale: Any) -> np.ndarray:
     rows, width = gate_up.shape[0], gate_up.shape[1] // 2
     out = np.empty((rows, width), np.float32)
@@ -70,7 +70,7 @@ def gated_silu(gate_up: Any, scale: Any) -> np.ndarray:
         factor = scale[row]
         for i in range(width):
             gate = gate_up[row, i] * factor
-            out[row, i] = gate / (float32(1) + _exp(-gate)) * gate_up[row, uint64(width + i)] * factor
+            out[row, i] = gate / (float32(1) + exp(-gate)) * gate_up[row, uint64(width + i)] * factor
     return out
 
 
@@ -109,7 +109,7 @@ def _longest_lane(values: Any) -> Any:
     return np.sqrt(longest)
 
 
-@_kernel
+@kernel
 def quantise(x: Any, largest_code: int, longest_lane: int) -> tuple[np.ndarray, np.ndarray]:
     """Rotate each row in place, and return it as codes centred on 128, with its scale. A limit of 0 is none."""
     rows, width = x.shape
@@ -130,7 +130,7 @@ def quantise(x: Any, largest_code: int, longest_lane: int) -> tuple[np.ndarray, 
     return codes, scales
 
 
-@_kernel
+@kernel
 def top_k(logits: Any, scale: Any, rows: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     values, tokens = np.empty((rows, count), np.float32), np.zeros((rows, count), np.int64)
     width = logits.shape[1]
@@ -176,7 +176,7 @@ def _softmax(scores: Any, head: int, length: int, sharpness: Any) -> None:
         highest = max(highest, _ordered(_as_bits(scores[head, t])))
     peak, total = _as_float(_ordered(highest)), float32(0)
     for t in range(padded):
-        weight = _exp((scores[head, t] - peak) * sharpness) * float32(int32(t) < int32(length))
+        weight = exp((scores[head, t] - peak) * sharpness) * float32(int32(t) < int32(length))
         scores[head, t] = weight
         total += weight
     inverse = float32(1) / total
@@ -197,7 +197,7 @@ def attention(heads: int, kv_heads: int, size: int) -> Callable[..., np.ndarray]
     query_width, key_width = heads * size, kv_heads * size
     sharpness = np.float32(size**-0.5)
 
-    @_kernel
+    @kernel
     def attend(qkv: Any, scale: Any, bias: Any, cos: Any, sin: Any, steps: Any, paths: Any, slots: Any) -> np.ndarray:
         # Every key is stored before any is read: a step may attend to another of the same pass.
         for step in prange(len(steps)):

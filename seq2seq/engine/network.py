@@ -40,7 +40,7 @@ def _has_vnni() -> bool:
     return bool(features.get("avx512_vnni") or features.get("avx_vnni"))
 
 
-def _padded(rows: int) -> int:
+def padded(rows: int) -> int:
     """oneDNN compiles and keeps a kernel for each shape, so there must be few shapes."""
     return rows if rows <= 4 else rows + -rows % (8 if rows <= 64 else 16)
 
@@ -74,6 +74,8 @@ class _Int8Linear:
     inputs are therefore turned by a Hadamard rotation first, which spreads them out and leaves the product the same.
     """
 
+    needs_padding = True
+
     def __init__(self, weight: torch.Tensor) -> None:
         # Without VNNI, pairs of products are summed in 16 bits, and full-range weights would overflow.
         codes, scales = kernels.quantise(weight.numpy().copy(), 127 if _has_vnni() else 63, 0)
@@ -91,6 +93,8 @@ class _Int8Linear:
 
 class _Avx2Linear:
     """The same through our own kernel, for processors without VNNI."""
+
+    needs_padding = False
 
     def __init__(self, weight: torch.Tensor) -> None:
         codes, self._scales = kernels.quantise(weight.numpy().copy(), *avx2.WEIGHT_LIMITS)
@@ -130,7 +134,7 @@ class Network:
     def __init__(self, model: Any, longest: int, int8: bool) -> None:
         config, body = model.requires_grad_(False).config, model.model
         linear = int8_linear if int8 else _Float32Linear
-        _follow_torch_threads()
+        follow_torch_threads()
         self.longest = longest
         self._epsilon = np.float32(config.rms_norm_eps)
         self._embeddings = body.embed_tokens.weight.numpy().copy()
@@ -167,15 +171,15 @@ class Network:
         return logits.log_softmax(1).numpy()[np.arange(len(states)), tokens[1:]]
 
     def _logits(self, states: np.ndarray) -> _Product:
-        return self._head(np.pad(states, ((0, _padded(len(states)) - len(states)), (0, 0))))
+        return self._head(np.pad(states, ((0, padded(len(states)) - len(states)), (0, 0))))
 
     def _final_states(self, work: Work, paths: np.ndarray) -> np.ndarray:
-        _follow_torch_threads()
+        follow_torch_threads()
         chunks = np.array_split(np.array(work.steps, np.int32), -(-len(work.steps) // CHUNK_TOKENS))
         return np.vstack([self._forward(steps, paths) for steps in chunks])[work.sampled]
 
     def _forward(self, steps: np.ndarray, paths: np.ndarray) -> np.ndarray:
-        hidden = np.zeros((_padded(len(steps)), self._embeddings.shape[1]), np.float32)
+        hidden = np.zeros((padded(len(steps)), self._embeddings.shape[1]), np.float32)
         update = _Product(hidden.copy(), _ONES)
         update.values[: len(steps)] = self._embeddings[steps[:, 0]]
         for layer, keys_values in zip(self._layers, self._keys_values, strict=True):
@@ -186,7 +190,7 @@ class Network:
         return kernels.add_and_norm(hidden, *update, self._norm, self._epsilon)[: len(steps)]
 
 
-def _follow_torch_threads() -> None:
+def follow_torch_threads() -> None:
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # numba's first start resets the OpenMP pool that the two may share

@@ -103,6 +103,12 @@ def test_it_replies_as_the_agent_does_streamed_or_not(shipped, real, start):
     assert [model.id for model in client.models.list()] == ["parl"]
 
 
+def test_the_exact_encoder_can_be_had_and_the_quick_one_acts_nearly_alike(shipped, fake, start):
+    exact, quick = (post(start(quick_choice=each), "/prompt", messages=JOB)["action"] for each in (False, True))
+    assert exact == pytest.approx(shipped.decide([JOB])[1][0], abs=1e-4)
+    assert quick == pytest.approx(exact, abs=0.1)
+
+
 def test_sampling_options_are_honoured(real, start):
     client = start()
     greedy = said(client, temperature=0)

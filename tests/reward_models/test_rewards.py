@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import torch
 
 import parl
 from parl import paths
 from reward_models import RewardError
 from reward_models.encoder import Encoder
+from reward_models.layers import infer
 from reward_models.metrics import METRICS
 from reward_models.rewards import RANGES
 from reward_models.scorer import Scorer
@@ -99,6 +101,13 @@ def test_the_encoder_matches_sentence_transformers():
 
     encoder, texts = Encoder(), [GOOD, "hi", "Ein Hund 🙂"]
     assert encoder(texts)[0] == pytest.approx(SentenceTransformer(encoder.name, device="cpu").encode(texts), abs=1e-5)
+
+
+def test_the_small_networks_give_in_numpy_what_they_give_in_torch():
+    scorer = parl.load_reward().scorer
+    for network in (scorer.dyme.network, scorer.discriminator.dialogue_tower):
+        x = torch.randn(3, next(network.parameters()).shape[1])
+        assert infer(network, x.numpy()) == pytest.approx(network(x).detach().numpy(), abs=1e-4)
 
 
 def test_mistakes_are_named(tmp_path):

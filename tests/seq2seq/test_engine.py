@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from parl import paths
+from reward_models.encoder import Encoder
 from seq2seq.causal import CausalResponder
-from seq2seq.engine import avx2, kernels, network, scheduler
+from seq2seq.engine import avx2, bert, kernels, network, scheduler
 from seq2seq.engine.cache import ROOT, PrefixCache
 from seq2seq.models import load_model
 from seq2seq.responder import Request, Sampling, load
@@ -145,3 +146,16 @@ def test_eviction_never_breaks_a_path():
             path.append(cache.child(path[-1] if path else ROOT, text[depth]))
             meaning[path[-1]] = text[: depth + 1]
         cache.keep(path[: rng.randint(0, len(path))])
+
+
+@pytest.mark.parametrize("own_kernel", [True, False])
+def test_the_int8_encoder_is_close_to_the_exact_one_in_any_batch(own_kernel, monkeypatch):
+    if not network.int8_available():
+        pytest.skip("needs AVX2")
+    monkeypatch.setattr(bert, "int8_linear", network._Avx2Linear if own_kernel else network._Int8Linear)
+    texts = [*(paths.SAMPLE / "validation.txt").read_text(encoding="utf-8").splitlines(), "?", "Ein Hund 🙂"]
+    quick = Encoder(make_bert=bert.Int8Bert)
+    exact, together = Encoder()(texts)[0], quick(texts)[0]
+    cosines = (exact * together).sum(1)
+    assert cosines.min() > 0.99 and 0.998 < cosines.mean() < 0.9999
+    assert quick(texts[-1:])[0] == pytest.approx(together[-1:], abs=1e-6)

@@ -23,10 +23,12 @@ from parl.integrations.web.guard import Guard, error_response
 from parl.integrations.web.local import LocalReplies
 from parl.integrations.web.protocol import ApiError, ChatRequest, Feedback, parse
 from parl.integrations.web.upstream import UpstreamReplies
+from parl.loader import Loader
 from parl.prompts.sets import NONE, text_to_send
 from parl.runs import Run
 from parl.safety import notices
 from seq2seq import text_of
+from seq2seq.engine.bert import Int8Bert
 from seq2seq.models import REPLY_ROOM
 from seq2seq.remote import RemoteResponder
 
@@ -66,7 +68,10 @@ async def _refuse(_: Request, error: Exception) -> Response:
 class _Routes:
     def __init__(self, run: Run, options: "Options", worker: ThreadPoolExecutor) -> None:
         self._options, self._started = options, int(time.time())
-        self._agent = agent = Agent.from_run(run, options.device, trust=options.trust)
+        loader = Loader.of(run, options.device, trust=options.trust)
+        if options.quick_choice and run.models["responder"]["precision"] == "int8":
+            loader.make_bert = Int8Bert  # beside any slower responder, the exact encoder's time does not matter
+        self._agent = agent = Agent.loaded_by(loader, run)
         self._choose, sampling = Chooser(agent, options, worker), agent.loader.sampling()
         longest = options.max_tokens or max(sampling.max_new_tokens, REPLY_ROOM)
         agent.loader.settings = replace(run.settings, max_new_tokens=longest)

@@ -34,7 +34,7 @@ class _Job:
 class LocalReplies:
     def __init__(self, agent: Agent, sampling: Sampling, max_tokens: int, worker: Executor) -> None:
         self._agent, self._sampling, self._max_tokens = agent, sampling, max_tokens
-        self._write = Batcher(self._speak, worker)
+        self._write = Batcher(self._speak, worker, patience=0.005)
 
     def check(self, asked: ChatRequest) -> None:
         others = asked.model_extra or {}
