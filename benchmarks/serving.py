@@ -32,13 +32,14 @@ CLIENTS, ROUNDS, ALONE, TOGETHER, DIALOGUES = 32, 5, 32, 128, 100
 
 
 async def _ask(client: openai.AsyncOpenAI, text: str, prompt: str | None = None, **more: Any) -> tuple[float, Any]:
-    started, messages = time.perf_counter(), [{"role": "user", "content": text}]
+    messages: Any = [{"role": "user", "content": text}]
+    started = time.perf_counter()
     reply = await client.chat.completions.create(
         model="parl",
         messages=messages,
         seed=0,
         extra_body={"parl": {"prompt": prompt}},
-        **more,  # type: ignore[arg-type]
+        **more,
     )
     return time.perf_counter() - started, reply
 

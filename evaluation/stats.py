@@ -66,6 +66,18 @@ def spearman(table: pd.DataFrame, x: str, y: str, group: str) -> Estimate:
     return _bootstrap(table, group, lambda rows: stats.spearmanr(values[rows]).statistic)
 
 
+def auc(table: pd.DataFrame, hit: str, score: str, group: str) -> Estimate:
+    """How often a row that is a hit outscores one that is not, with a percentile bootstrap over `group`."""
+    hits, scores = table[hit].to_numpy(bool), table[score].to_numpy(float)
+
+    def statistic(rows: np.ndarray) -> float:
+        count, ranks = hits[rows].sum(), stats.rankdata(scores[rows])
+        pairs = count * (len(rows) - count)
+        return (ranks[hits[rows]].sum() - count * (count + 1) / 2) / pairs if pairs else np.nan
+
+    return _bootstrap(table, group, statistic)
+
+
 def share(hits: pd.Series) -> Estimate:
     """The share of independent trials that are true, with Wilson's interval."""
     interval = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
@@ -74,6 +86,7 @@ def share(hits: pd.Series) -> Estimate:
 
 def _bootstrap(table: pd.DataFrame, group: str, statistic: Callable[[np.ndarray], float]) -> Estimate:
     members = list(table.groupby(group).indices.values())
-    draws = np.random.default_rng(0).integers(len(members), size=(RESAMPLES, len(members)))
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(len(members), size=len(members)) for _ in range(RESAMPLES))
     low, high = np.nanpercentile([statistic(np.concatenate([members[i] for i in draw])) for draw in draws], [2.5, 97.5])
     return Estimate(float(statistic(np.arange(len(table)))), float(low), float(high))

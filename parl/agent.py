@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from parl import runs
-from parl.errors import UserError
+from parl.errors import UserError, damaged
 from parl.history import History, HistoryLike, as_history, message
 from parl.loader import Loader
 from parl.observation import Observer, PlainObserver
@@ -57,7 +57,7 @@ class Agent:
             space = space_from_json(run.action_space)
             observe = (PlainObserver if encoder else Observer)(source, **stored)
         except (KeyError, TypeError, ValueError) as error:
-            raise runs.damaged(run.folder / runs.CONFIG, error) from error
+            raise damaged(run.folder / runs.CONFIG, error) from error
         policy = Policy(tensors, space) if tensors else None
         return cls(run.prompts, space, observe, loader.speaker("responder"), loader, policy)
 
@@ -109,9 +109,8 @@ class Agent:
         """What to send, and the actions behind it. A forced prompt's action is its own point."""
         if prompt is not None:
             self.check_prompt(prompt)
-            return [Choice(prompt)] * len(histories), self.space.points[
-                [self.space.names.index(prompt)] * len(histories)
-            ]
+            rows = [self.space.names.index(prompt)] * len(histories)
+            return [Choice(prompt)] * len(histories), self.space.points[rows]
         if self.policy is None:
             raise UserError("This agent has no trained policy, so it needs a prompt's name.")
         actions = self.policy(self.observe(histories))

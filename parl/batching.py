@@ -4,13 +4,21 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_BATCH = 64
+
+
+def model_thread() -> Executor:
+    """For all of a process's local models, their loading included.
+
+    Each uses every core by itself, and a second thread would bring a second OpenMP pool, which slows every step.
+    """
+    return ThreadPoolExecutor(1)
 
 
 class Batcher(Generic[Item, Result]):

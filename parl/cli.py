@@ -7,7 +7,9 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
+from parl import __version__, paths
 from parl.errors import UserError
 from reward_models import RewardError
 from seq2seq import ModelError
@@ -18,6 +20,7 @@ COMMANDS = {
     "train": "train a prompt policy, or resume one",
     "evaluate": "measure a policy, a reward, a responder or a table of replies; run a rating study",
     "serve": "serve an agent behind the OpenAI protocol, with a web page",
+    "export": "copy just the agent out of a run",
     "prompts": "check a prompt set cheaply before training",
     "finetune": "tune a responder to follow prompts and to play the user",
     "grpo": "improve the responder itself, on dialogues or on tasks that can be checked",
@@ -39,6 +42,8 @@ def command() -> Iterator[None]:
     """Notes go to stderr; a user's mistake becomes one message and exit status 2."""
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
+    if sys.path[0] == str(Path.cwd()) != str(paths.PACKAGE.parent):
+        sys.path.append(sys.path.pop(0))  # `python -m` puts it first, where a user's evaluation.py would shadow ours
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console in an old code page cannot show every reply
     handler = logging.StreamHandler()
@@ -70,7 +75,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         run: Callable[[Sequence[str]], None] = importlib.import_module(f"parl.{module}").main
         run(arguments)
         return
-    usage = "usage: parl COMMAND [--help]\n\n" + "\n".join(f"  {key:12} {text}" for key, text in COMMANDS.items())
+    if name == "--version":
+        print(f"parl {__version__}")
+        return
+    usage = "usage: parl COMMAND [--help], or parl --version\n\n" + "\n".join(
+        f"  {key:12} {text}" for key, text in COMMANDS.items()
+    )
     if name not in ("-h", "--help"):
         print(f"Error: there is no command '{name}'.\n{usage}", file=sys.stderr)
         raise SystemExit(2)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import tyro
 
-from evaluation import EvaluationError
 from parl.checks.commands.base import Command
 from parl.checks.commands.models import Responder, Reward
 from parl.checks.commands.policies import Compare, Policy
@@ -51,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     chosen: Command = tyro.cli(commands, args=argv, prog="parl evaluate", description=__doc__)
     if chosen.report and chosen.report.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--report takes the name of a page to write, such as report.html, not {chosen.report}.")
+    from evaluation import EvaluationError
+
     try:
         result, report = chosen.run()
     except EvaluationError as error:

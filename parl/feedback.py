@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from parl.errors import UserError
+from parl.errors import UserError, check_format
 from parl.history import History
 from parl.seeds import derive
 
@@ -62,8 +62,7 @@ class FeedbackLog:
             )
         if ours != APPLICATION_ID:
             raise UserError(f"{path} is not a log of `parl serve`. Give another file.")
-        if version > FORMAT_VERSION:
-            raise UserError(f"{path} has format {version}, and this PARL reads up to {FORMAT_VERSION}. Upgrade PARL.")
+        check_format(path, version, FORMAT_VERSION)
 
     def add(self, decision: Decision, history: History) -> None:
         row = *decision[:-1], json.dumps(decision.action), time.time(), json.dumps(history), derive(history)

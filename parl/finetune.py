@@ -1,5 +1,6 @@
 """Label each human reply with its prompt, and tune one model to play both the assistant and the user."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,17 @@ import tyro
 
 from parl.cli import command
 from parl.errors import UserError
+from parl.files import locked
+from parl.settings import check_ranges
 
 _PRESETS = {  # the model and its LoRA rank
     "default": ("HuggingFaceTB/SmolLM2-135M-Instruct", 16),
     "paper": ("facebook/blenderbot-400M-distill", 0),
+}
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("per_prompt", "epochs"), (1, math.inf)),
+    **dict.fromkeys(("max_minutes", "learning_rate"), (1e-9, math.inf)),
+    **dict.fromkeys(("sharpen", "lora_rank", "seed"), (0, 2**32 - 1)),
 }
 
 
@@ -45,27 +53,24 @@ class Options:
 @command()
 def main(argv: Sequence[str] | None = None) -> None:
     options = tyro.cli(Options, args=argv, prog="parl finetune", description=__doc__)
-    for name in ("per_prompt", "epochs", "max_minutes", "learning_rate"):
-        if (value := getattr(options, name)) is not None and value <= 0:
-            raise UserError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
-    if options.sharpen and (options.sharpen < 0 or not options.model or options.preset == "paper"):
-        raise UserError("--sharpen takes a number of contexts, and needs a --model tuned with the default preset.")
+    check_ranges(options, _RANGES)
+    if options.sharpen and (not options.model or options.preset == "paper"):
+        raise UserError("--sharpen needs a --model tuned with the default preset.")
     from parl.tuning import tune
     from seq2seq.finetune import Settings
 
     model, rank = _PRESETS[options.preset]
-    rank = rank if options.lora_rank is None else options.lora_rank
-    if rank < 0:
-        raise UserError(f"--lora-rank must be 0 or more, not {rank}.")
+    model, rank = options.model or model, rank if options.lora_rank is None else options.lora_rank
     settings = Settings(
-        model=options.model or model,
+        model=str(Path(model).resolve()) if Path(model).is_dir() else model,
         lora_rank=rank,
         learning_rate=options.learning_rate or (1e-3 if rank else 5e-5),
         epochs=options.epochs,
         seed=options.seed,
         max_minutes=options.max_minutes,
     )
-    done = tune(options, settings)
+    with locked(options.out):
+        done = tune(options, settings)
     print(
         f"Tuned for {done.seconds / 60:.1f} minutes on {done.tokens:,} tokens ({done.dropped_rows} rows were "
         f"empty or too long). Validation loss {done.first_validation_loss:.3f} -> {done.validation_loss:.3f}.\n"

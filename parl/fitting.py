@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
+from evaluation.stats import auc
 from parl import paths
 from parl.corpora.loading import NEWS, Corpus, load_corpus, rated_replies
 from parl.corpora.rated import read_epitome, read_go_emotions
@@ -48,14 +51,15 @@ def fit_files(options: "Options") -> tuple[dict[str, bytes], list[Result]]:
 
 def _from_ratings(corpora: Sequence[Corpus], embed: Memory) -> tuple[RatingsModel, list[Result]]:
     rated = rated_replies(corpora, "train")
-    auc = RatingsModel.held_out_auc(embed, rated)
-    if auc["low"] <= 0.5:
+    scores = RatingsModel.held_out_scores(embed, rated)
+    found = auc(pd.DataFrame(rated).assign(score=scores), "liked", "score", "dialogue")
+    if found.low <= 0.5:
         log.warning(
             "Warning: this reward is no better than chance on held-out ratings, so a policy would learn noise from it. "
             "Collect more ratings, or use another reward."
         )
-    measure = f"AUC of {len(rated):,} ratings, 95% interval [{auc['low']:.3f}, {auc['high']:.3f}]"
-    return RatingsModel.fit(embed, rated), [Result("ratings", measure, auc["mean"], 0.5, "chance")]
+    measure = f"AUC of {len(rated):,} ratings, 95% interval [{found.low:.3f}, {found.high:.3f}]"
+    return RatingsModel.fit(embed, rated), [Result("ratings", measure, found.mean, 0.5, "chance")]
 
 
 def _conversations(options: "Options", corpora: Sequence[Corpus], split: str) -> list[Conversation]:

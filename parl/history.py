@@ -12,6 +12,7 @@ HistoryLike = str | Sequence[str] | Sequence[Mapping[str, Any]]
 Opener = str | History  # a dialogue's first message; or its system messages, that message, and any logged rest
 
 ROLES = ("user", "assistant")
+MAX_MESSAGES, MAX_CHARACTERS = 2000, 1_000_000  # of one history, and of one message
 
 
 def message(role: str, content: str) -> Message:
@@ -20,7 +21,7 @@ def message(role: str, content: str) -> Message:
 
 def as_text(text: str) -> str:
     """Without lone surrogates, which terminals and cut-off emoji leave, and which would stop the tokenizers."""
-    return text.encode("utf-8", "replace").decode("utf-8")
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def spoken(history: History) -> History:
@@ -37,6 +38,8 @@ def as_history(given: HistoryLike) -> History:
     items: Any = [given] if isinstance(given, str) else given
     if not isinstance(items, Sequence):
         raise UserError(f"A history is a string, a list of strings or a list of messages, not {type(given).__name__}.")
+    if len(items) > MAX_MESSAGES:
+        raise UserError(f"A history may hold {MAX_MESSAGES:,} messages, not {len(items):,}. Leave out the oldest.")
     history = []
     for index, item in enumerate(items):
         if isinstance(item, str):
@@ -45,6 +48,8 @@ def as_history(given: HistoryLike) -> History:
             raise UserError(f"Message {index + 1} needs a 'role' of user, assistant or system, and a 'content'.")
         if not isinstance(item.get("content"), str):
             raise UserError(f"The 'content' of message {index + 1} must be text.")
+        if len(item["content"]) > MAX_CHARACTERS:
+            raise UserError(f"Message {index + 1} is over the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
         history.append(message(item["role"], as_text(item["content"])))
     if not history or history[-1]["role"] != "user" or not history[-1]["content"].strip():
         raise UserError("There is nothing to reply to: the history must end with a user message that is not empty.")

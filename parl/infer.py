@@ -23,7 +23,7 @@ log = logging.getLogger("parl.infer")
 class Options:
     run_dir: Path | None = None
     """Default: savedmodels/run if it holds a policy, else the shipped agent."""
-    message: str | None = None
+    message: tyro.conf.DisallowNone[str | None] = None
     """Reply to this and exit."""
     simulate: bool = False
     """Let the simulated user talk, and show the rewards."""

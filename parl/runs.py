@@ -6,14 +6,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
-
 from parl import paths
-from parl.errors import UserError
-from parl.files import read_text, write_atomically, write_json
+from parl.errors import UserError, check_format, damaged
+from parl.files import write_atomically, write_json
+from parl.reading import read_text
 from parl.settings import Settings
+from parl.tensors import Tensors, read_tensors
 
 FORMAT_VERSION = 1
 CONFIG, POLICY, CHECKPOINT = "config.json", "policy.safetensors", "checkpoint.safetensors"
@@ -21,8 +19,6 @@ SAMPLES, RESULTS, LOGS = "samples.txt", "results.json", "tensorboard"
 CALLS = "calls.sqlite"
 # Copies, so that a run keeps its meaning when the shipped models change.
 RESPONDER, REWARD_MODELS = "responder", "rewards"
-
-Tensors = dict[str, np.ndarray]
 
 
 @dataclass
@@ -52,10 +48,7 @@ class Run:
             raise UserError(f"{folder} {state}. Check the path, or make a run with: parl train --run-dir {folder}")
         try:
             config = json.loads(read_text(folder / CONFIG))
-            if (version := config.pop("format_version")) > FORMAT_VERSION:
-                raise UserError(
-                    f"{folder} has format {version}, and this PARL reads up to {FORMAT_VERSION}. Upgrade PARL."
-                )
+            check_format(folder, config.pop("format_version"), FORMAT_VERSION)
             settings: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in config.pop("settings").items()}
             return cls(folder, Settings(**settings), **config)
         except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
@@ -83,45 +76,6 @@ class Run:
         if not (self.folder / POLICY).exists():
             raise UserError(f"{self.folder} has no policy yet. Train one with: parl train --run-dir {self.folder}")
         return read_tensors(self.folder / POLICY)[0]
-
-
-def damaged(path: Path, cause: object) -> UserError:
-    return UserError(
-        f"{path} is damaged ({cause}). Nothing was changed. Restore it from a backup, or train in a new --run-dir."
-    )
-
-
-def joined(parts: dict[str, Tensors]) -> Tensors:
-    return {f"{prefix}/{name}": array for prefix, tensors in parts.items() for name, array in tensors.items()}
-
-
-def part(tensors: Tensors, prefix: str) -> Tensors:
-    return {name.partition("/")[2]: array for name, array in tensors.items() if name.startswith(f"{prefix}/")}
-
-
-def write_tensors(path: Path, tensors: Tensors, state: Any = None) -> None:
-    """Arrays, JSON and a checksum in one file, so that they can only be replaced together."""
-    tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}
-    tensors["state.json"] = np.frombuffer(json.dumps(state).encode(), np.uint8)
-    write_atomically(path, save(tensors | {"checksum": _checksum(tensors)}))
-
-
-def read_tensors(path: Path) -> tuple[Tensors, Any]:
-    try:
-        tensors = load(path.read_bytes())
-        if not np.array_equal(tensors.pop("checksum"), _checksum(tensors)):
-            raise ValueError("its checksum does not match")
-        return tensors, json.loads(tensors.pop("state.json").tobytes())
-    except (SafetensorError, KeyError, ValueError) as error:
-        raise damaged(path, error) from error
-
-
-def _checksum(tensors: Tensors) -> np.ndarray:
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(name.encode())
-        digest.update(tensors[name].tobytes())
-    return np.frombuffer(digest.digest(), np.uint8)
 
 
 def _model_files(folder: Path) -> list[Path]:

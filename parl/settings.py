@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from parl.errors import UserError
-from parl.files import read_text
+from parl.history import MAX_CHARACTERS, as_text
+from parl.reading import read_text
 from seq2seq import CARD, is_remote
 
 
@@ -221,7 +222,8 @@ def _is_file(text: str) -> bool:
 
 def _text_or_file(given: str) -> str:
     """One word that ends like a file's name is taken for one, so that a mistyped name does not become the text."""
-    return read_text(Path(given)).strip() if re.fullmatch(r"\S+\.(?:txt|md)", given) or _is_file(given) else given
+    named = re.fullmatch(r"\S+\.(?:txt|md)", given) or _is_file(given)
+    return read_text(Path(given), MAX_CHARACTERS).strip() if named else as_text(given)
 
 
 PRESETS: dict[str, dict[str, Any]] = {

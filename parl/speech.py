@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from parl.corpora.cleaning import sentences, words
+from parl.corpora.cleaning import sentences
 from parl.errors import UserError
 from parl.seeds import derive
-from seq2seq.formats import TranscriptFormat
+from reward_models.text import words
+from seq2seq.formats import History, TranscriptFormat
 from seq2seq.responder import Completion, OnText, Request, Responder
 
 ATTEMPTS = 3
+_SEEN_MESSAGES, _SEEN_CHARACTERS = 40, 2000
 
 _LABEL = r"(User|Human|Bot|Assistant|System|AI)(?: \([^)\n]*\))?:"
 _OWN_LABELS = {"user": ("User", "Human"), "assistant": ("Bot", "Assistant", "System", "AI")}
@@ -53,9 +55,15 @@ def fault(text: str, request: Request) -> str | None:
     return None
 
 
+def _said(history: History) -> list[set[str]]:
+    """The words of each sentence, as far back as a small model can see."""
+    recent = (message["content"][-_SEEN_CHARACTERS:] for message in history[-_SEEN_MESSAGES:])
+    return [set(words(sentence)) for text in recent for sentence in sentences(text)]
+
+
 def without_repeats(text: str, request: Request) -> str:
     """Small models ask the same question twice, and as the user they say again what was just said."""
-    said = [set(words(sentence)) for message in request.history for sentence in sentences(message["content"])]
+    said = _said(request.history)
 
     def repeats(sentence: str) -> bool:
         own, likeness = set(words(sentence)), 0.7 if "?" in sentence else 0.8

@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from parl.errors import UserError
-from parl.files import read_text, write_atomically
+from parl.files import write_atomically
+from parl.reading import read_text
 
 MAX_ROWS_ABOVE_HEADER = 20
 _DELIMITERS = ",;\t|"

@@ -8,15 +8,17 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import tyro
+import yaml
 
 from parl import paths
 from parl.cli import command
 from parl.errors import UserError
-from parl.files import read_yaml
+from parl.reading import read_yaml_nodes, typed, untyped
 from parl.runs import CALLS, Run
 from parl.settings import PRESETS, Settings, flag
 
@@ -45,7 +47,7 @@ def parse(argv: Sequence[str], resume: bool = True) -> Options:
     early.add_argument("--config", type=Path)
     early.add_argument("--preset", choices=PRESETS)
     if config := early.parse_known_args(argv)[0].config:
-        argv = [*_config_flags(config), *argv]
+        argv = [*config_flags(config), *argv]
     known = early.parse_known_args(argv)[0]
 
     begun = Run.has_weights(known.run_dir) or (known.run_dir / CALLS).exists()  # a budget may end before a save
@@ -76,19 +78,31 @@ def _with_truth_values(argv: Sequence[str]) -> list[str]:
     return result
 
 
-def _config_flags(path: Path) -> list[str]:
-    """The file as flags, so that one parser checks both."""
-    config = read_yaml(path)
-    if not isinstance(config, dict):
+def config_flags(path: Path) -> list[str]:
+    """The file as flags, so that one parser checks both. A setting that is left blank gets its default."""
+    if not isinstance(document := read_yaml_nodes(path), yaml.MappingNode):
         raise UserError(f"{path} must hold settings as `name: value` lines, such as `gamma: 0.5`.")
-    known = {flag(field.name) for field in fields(Settings)} | {"--run-dir"}
+    defaults: dict[str, Any] = {flag(field.name): field.default for field in fields(Settings)}
+    defaults["--run-dir"] = paths.DEFAULT_RUN
     flags = []
-    for name, value in config.items():
-        if flag(name) not in known:
-            raise UserError(f"{path}: there is no setting '{name}'. `parl train --help` lists them.")
-        value = json.dumps(read_yaml(path, typed=True)[name]) if isinstance(value, dict) else value
-        values = value if isinstance(value, list) else [value]
-        flags += [flag(name), *("None" if item in ("null", "~") else str(item) for item in values)]
+    for key, node in document.value:
+        where, name = f"{path}, line {key.start_mark.line + 1}", flag(key.value)
+        if name not in defaults:
+            close = get_close_matches(name.lower(), defaults, 1)
+            remedy = f"Is it '{close[0][2:]}'?" if close else "`parl train --help` lists them."
+            raise UserError(f"{where}: there is no setting '{key.value}'. {remedy}")
+        value = defaults[name] if node.tag.endswith(":null") else untyped(node)
+        if isinstance(value, dict):
+            if name != "--request-options":
+                raise UserError(f"{where}: '{key.value}' takes a plain value. Put a text with a colon in quotes.")
+            value = json.dumps(typed(node, path), default=str)
+        if type(defaults[name]) in (int, float):
+            try:
+                type(defaults[name])(value)
+            except (TypeError, ValueError):
+                example = f"such as {defaults[name]}, not '{value}'"
+                raise UserError(f"{where}: '{key.value}' takes a plain number, {example}.") from None
+        flags += [name, *map(str, value)] if isinstance(value, list | tuple) else [f"{name}={value}"]
     return flags
 
 

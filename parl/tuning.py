@@ -3,19 +3,23 @@
 import json
 import logging
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from parl.checkpoints import ModelCheckpoint, optimizer_state, restore_optimizer, restore_weights, weights_state
 from parl.console import progress_bar
 from parl.corpora.augmenting import MAX_WORDS, LabelledDialogue, Labeller, augment, small_talk
 from parl.corpora.cleaning import tidy
 from parl.corpora.labelling import label_reply, label_reply_2022
 from parl.corpora.loading import Corpus, load_corpus
 from parl.corpora.sharpening import sharpen
-from parl.files import locked, read_text, write_atomically, write_json
+from parl.files import staged, write_atomically
 from parl.history import ROLES, alternating
+from parl.interrupts import deferred_interrupt
 from parl.licence import rests_on_non_commercial
 from parl.prompts.sets import load_prompts, text_to_send
+from parl.tensors import part
 from seq2seq import CARD, responder
 from seq2seq.finetune import Progress, Row, Settings, Tuner
 
@@ -24,11 +28,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-VALIDATION_PER_PROMPT = 8
+VALIDATION_PER_PROMPT, SAVE_SECONDS = 8, 240
 
 
 def tune(options: "Options", settings: Settings) -> Progress:
-    paper = options.preset == "paper"
+    checkpoint, paper = ModelCheckpoint(options.out, "finetune"), options.preset == "paper"
     prompts = load_prompts("paper" if paper else "default")
     corpora = [load_corpus(data) for data in options.data or (["empathetic_dialogues"] if paper else ["dailydialog"])]
     label = _labeller_2022(corpora) if paper else lambda _, reply: label_reply(reply)
@@ -65,18 +69,34 @@ def tune(options: "Options", settings: Settings) -> Progress:
             for _, utterances, turns in dialogues
         ]
 
-    tuner = Tuner(rows(train), rows(validation), options.out, settings, options.device)
-    with locked(options.out), progress_bar("Fine-tuning", 1.0, tuner.progress.done) as show:
-        _write_augmented(train, options.out / "augmented.jsonl")
-        progress = tuner.run(
-            lambda now: show(
-                now.done, f"{now.tokens:,} tokens, loss {now.loss:.3f}, validation {now.validation_loss:.3f}"
-            )
-        )
-        # The paper preset's labels come from the shipped sentiment head.
-        restricted = paper or rests_on_non_commercial((c.name for c in corpora), [Path(settings.model, CARD)])
-        write_json(options.out / CARD, json.loads(read_text(options.out / CARD)) | {"non_commercial": restricted})
-        return progress
+    # The paper preset's labels come from the shipped sentiment head.
+    restricted = paper or rests_on_non_commercial((c.name for c in corpora), [Path(settings.model, CARD)])
+    tuner = Tuner(rows(train), rows(validation), settings, options.device)
+    if stored := checkpoint.resume(asdict(settings) | {"data": tuner.data_fingerprint}):
+        tensors, tuner.progress = stored[0], Progress(**stored[1])
+        restore_weights(tuner.weights, part(tensors, "latest"))
+        restore_optimizer(tuner.optimizer, part(tensors, "optimizer"))
+    _write_augmented(train, options.out / "augmented.jsonl")
+    _steps(tuner, checkpoint)
+    with staged(options.out) as staging:
+        tuner.export(staging, non_commercial=restricted)
+    return tuner.progress
+
+
+def _steps(tuner: Tuner, checkpoint: ModelCheckpoint) -> None:
+    now, saved_at = tuner.progress, tuner.progress.seconds
+    with progress_bar("Fine-tuning", 1.0, now.done) as show, deferred_interrupt() as interrupted:
+        while now.done < 1:
+            tuner.step()
+            if due := now.done == 1 or now.seconds - saved_at >= SAVE_SECONDS:
+                now.validation_loss, saved_at = tuner.validation_loss(), now.seconds
+            if due | (stopping := interrupted.is_set()):
+                parts = {"latest": weights_state(tuner.weights), "optimizer": optimizer_state(tuner.optimizer)}
+                checkpoint.save(parts, asdict(now))
+            if stopping:
+                log.info("Saved at step %d. Run the same command to resume.", now.step)
+                raise KeyboardInterrupt
+            show(now.done, f"{now.tokens:,} tokens, loss {now.loss:.3f}, validation {now.validation_loss:.3f}")
 
 
 def _labeller_2022(corpora: list[Corpus]) -> Labeller:

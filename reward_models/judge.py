@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from reward_models import RewardError
+from reward_models import History, RewardError
 
-History = Sequence[dict[str, str]]
 Ask = Callable[[Sequence[str], int], Sequence[str]]  # questions, and the number of the attempt -> answers
 
 ATTEMPTS, TURNS_SHOWN = 3, 10

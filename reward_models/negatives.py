@@ -157,10 +157,8 @@ class Negatives:
 
     def _drift(self, index: int) -> str | None:
         """Starts as the real reply, and wanders off in mid-sentence."""
-        start, other = (
-            cut_off(self._examples[index].reply.text, self._rng),
-            self._rng.choice(self._examples).reply.text.split(),
-        )
+        start = cut_off(self._examples[index].reply.text, self._rng)
+        other = self._rng.choice(self._examples).reply.text.split()
         return f"{start} {' '.join(other[len(other) // 2 :])}" if start and len(other) > 7 else None
 
     def _stutter(self, index: int) -> str:

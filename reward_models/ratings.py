@@ -10,11 +10,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 from scipy.special import expit
 
-from reward_models import RewardError
+from reward_models import History, RewardError
 from reward_models.encoder import Encoder, Memory
 from reward_models.text import is_question, words
-
-History = Sequence[dict[str, str]]
 
 WEIGHTS, CARD = "ratings.safetensors", "ratings.json"
 FORMAT_VERSION = 1
@@ -26,21 +24,6 @@ class Rated(NamedTuple):
     reply: str
     liked: bool
     dialogue: int
-
-
-def auc(liked: np.ndarray, scores: np.ndarray, dialogues: np.ndarray) -> dict[str, float]:
-    """How often a liked reply outscores a disliked one, with a 95% bootstrap interval over dialogues."""
-    from scipy.stats import rankdata
-
-    def measure(rows: np.ndarray) -> float:
-        ups, ranks = liked[rows].sum(), rankdata(scores[rows])
-        pairs = ups * (len(rows) - ups)
-        return float((ranks[liked[rows]].sum() - ups * (ups + 1) / 2) / pairs) if pairs else np.nan
-
-    members = [np.flatnonzero(dialogues == name) for name in np.unique(dialogues)]
-    draws = np.random.default_rng(0).integers(len(members), size=(500, len(members)))
-    low, high = np.nanpercentile([measure(np.concatenate([members[i] for i in draw])) for draw in draws], [2.5, 97.5])
-    return {"mean": measure(np.arange(len(liked))), "low": float(low), "high": float(high)}
 
 
 class RatingsModel:
@@ -78,7 +61,7 @@ class RatingsModel:
         return model
 
     @classmethod
-    def held_out_auc(cls, embed: Memory, rated: Sequence[Rated]) -> dict[str, float]:
+    def held_out_scores(cls, embed: Memory, rated: Sequence[Rated]) -> np.ndarray:
         """Each rating is predicted by a model that saw none of its dialogue, so all of a few hundred can be used."""
         from sklearn.model_selection import StratifiedGroupKFold
 
@@ -92,7 +75,7 @@ class RatingsModel:
         for train, held in StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(liked, liked, dialogues):
             model = cls.fit(embed, [rated[row] for row in train])
             scores[held] = model([rated[row].history for row in held], [rated[row].reply for row in held])
-        return auc(liked, scores, dialogues)
+        return scores
 
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> "RatingsModel":
@@ -106,7 +89,7 @@ class RatingsModel:
                 "`parl fit_rewards --from-ratings`, and give its folder as --reward-models."
             ) from error
         if version > FORMAT_VERSION:
-            raise RewardError(f"{folder} was written by a newer PARL. Upgrade to open it.")
+            raise RewardError(f"{folder} has a newer format than this PARL reads. Upgrade PARL.")
         return cls(Memory(Encoder(*encoder, device)), tensors)
 
     def files(self, notes: dict[str, Any]) -> dict[str, bytes]:

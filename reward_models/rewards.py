@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from reward_models import RewardError
+from reward_models import History, RewardError
 from reward_models.dyme import DISTANCES
 from reward_models.metrics import METRICS
-from reward_models.scorer import History, Scorer
-from reward_models.text import words
+from reward_models.scorer import Scorer
+from reward_models.text import is_blank
 
 # The rewards that the scorer gives, with their ranges.
 RANGES = {"default": (0.0, 1.0), "user-mood": (0.0, 1.0)} | dict.fromkeys(DISTANCES, (-1.0, 0.0))
@@ -106,7 +106,7 @@ class Reward:
             parts[name] = checked_call(name, function, list(histories), list(replies), **more)
             seen = [*self._ranges.get(name, ()), *parts[name]]  # a user's function has no known range
             self._ranges[name] = min(seen), max(seen)
-        blank, total = np.array([not words(reply) for reply in replies]), np.zeros(len(replies))
+        blank, total = np.array([is_blank(reply) for reply in replies]), np.zeros(len(replies))
         for name, weight in self.terms.items():
             parts[name] = np.where(blank, self._ranges[name][weight < 0], parts[name]).astype(np.float64)
             total += weight * parts[name]

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import nn
 
-from reward_models import RewardError
+from reward_models import History, RewardError
 from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features
 from reward_models.dyme import RECENT_TURNS, Dyme
 from reward_models.encoder import MAX_CHARACTERS, Encoder, MakeBert
@@ -19,8 +19,6 @@ from reward_models.heads import Heads
 from reward_models.manners import manners
 from reward_models.metrics import METRICS, Dialogue, Utterance, measure
 from reward_models.recent import Recent
-
-History = Sequence[dict[str, str]]
 
 WEIGHTS, CARD = "weights.safetensors", "rewards.json"
 FORMAT_VERSION = 1
@@ -52,7 +50,7 @@ class Scorer(nn.Module):
         try:
             card = json.loads((folder / CARD).read_text(encoding="utf-8"))
             if card["format_version"] > FORMAT_VERSION:
-                raise RewardError(f"{folder} was written by a newer PARL. Upgrade to open it.")
+                raise RewardError(f"{folder} has a newer format than this PARL reads. Upgrade PARL.")
             weights = (folder / WEIGHTS).read_bytes()
             scorer = cls(Encoder(card["encoder"], card["encoder_revision"], device, make_bert), cache_size)
             scorer.load_state_dict(load(weights))

@@ -1,6 +1,7 @@
 """Words and sentences, as the metrics see them."""
 
 import re
+import unicodedata
 import zlib
 from itertools import pairwise
 
@@ -26,8 +27,13 @@ def sentences(text: str) -> list[str]:
     return re.split(r"(?<=[.!?])\s+", text.strip())
 
 
+def is_blank(text: str) -> bool:
+    """Whether it has only spaces and punctuation. An emoji says something."""
+    return not any(character.isalnum() or unicodedata.category(character) == "So" for character in text)
+
+
 def is_question(text: str) -> bool:
-    return "?" in text or _QUESTION_WORD.match(sentences(text.lower())[-1]) is not None
+    return any(mark in text for mark in "?？؟") or _QUESTION_WORD.match(sentences(text.lower())[-1]) is not None
 
 
 def word_order_features(text: str) -> list[int]:

@@ -5,7 +5,8 @@ first when the input is too long; and the prompt and the end of the newest turn 
 """
 
 import re
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, takewhile
 from typing import Any, NamedTuple, Protocol
@@ -19,6 +20,8 @@ History = Sequence[Message]
 
 # Room kept for the prompt, so that every prompt sees the same history and can share its cache.
 PROMPT_ROOM = 24
+_CHARACTERS_PER_TOKEN = 16  # far more than any real text has
+_NO_ROOM = "The prompt and the system prompt leave no room for the dialogue in the model's input. Shorten them."
 
 
 class Encoded(NamedTuple):
@@ -53,15 +56,20 @@ def _text_encoder(tokenizer: Any) -> Callable[[str], tuple[int, ...]]:
     return encode
 
 
-def _newest_that_fit(turns: Sequence[tuple[tuple[int, ...], tuple[int, ...]]], room: int) -> tuple[int, ...]:
-    """Join (marker, body) turns. The newest loses its beginning, but not its marker, if it is too long by itself."""
+def _endings(history: History, max_tokens: int) -> History:
+    """Of a message that is far too long to fit, only the end is worth tokenising."""
+    return [{**each, "content": each["content"][-_CHARACTERS_PER_TOKEN * max_tokens :]} for each in history]
+
+
+def _newest_that_fit(turns: Iterable[tuple[tuple[int, ...], tuple[int, ...]]], room: int) -> tuple[int, ...]:
+    """Join (marker, body) turns, given newest first. If that one alone is too long, its body loses its beginning."""
     kept: tuple[int, ...] = ()
-    for marker, body in reversed(turns):
+    for marker, body in turns:
         if len(kept) + len(marker) + len(body) > room:
             if kept:
                 break
             if room <= len(marker):
-                raise ModelError("The prompts leave no room for the dialogue in the model's input. Shorten them.")
+                raise ModelError(_NO_ROOM)
             return marker + body[len(marker) - room :]
         kept = marker + body + kept
     return kept
@@ -79,13 +87,13 @@ class TranscriptFormat:
         self.max_tokens = max_tokens
 
     def encode(self, history: History, prompt: str, role: str) -> Encoded:
-        cue, start, turns = self._marker(role, prompt), self._start, []
+        history, cue, start = _endings(history, self.max_tokens), self._marker(role, prompt), self._start
         for message in history:
-            marker, body = self._marker(message["role"]), self.target(message["content"])
-            if message["role"] != "system":
-                turns.append((marker, body))
-            elif role == "assistant":
-                start += marker + body
+            if message["role"] == "system" and role == "assistant":
+                start += self._marker("system") + self.target(message["content"])
+        turns = (
+            (self._marker(m["role"]), self.target(m["content"])) for m in reversed(history) if m["role"] != "system"
+        )
         room = self.max_tokens - len(start) - max(len(cue), PROMPT_ROOM)
         return Encoded(start + _newest_that_fit(turns, room), cue)
 
@@ -133,10 +141,10 @@ class MarkerFormat:
         behaviour = prompt.replace(self.QUESTION, "").strip()
         question = self.QUESTION if self.QUESTION in prompt else ""
         cue = self._slot("[qst]", question) + self._slot("[bhv]", behaviour) + self._stop
-        turns = [
+        turns = (
             (self._marker("[sys]" if message["role"] == role else "[usr]"), self._text(" " + message["content"]))
-            for message in history
-        ]
+            for message in reversed(_endings(history, self.max_tokens))
+        )
         return Encoded(_newest_that_fit(turns, self.max_tokens - len(cue)), cue)
 
     def target(self, reply: str) -> tuple[int, ...]:
@@ -196,18 +204,23 @@ class ChatFormat:
         self.max_tokens = max_tokens
 
     def encode(self, history: History, prompt: str, role: str) -> Encoded:
+        history = _endings(history, self.max_tokens)
         system = [message for message in history if message["role"] == "system"]
         turns = [message for message in history if message["role"] != "system"]
         lengths = accumulate(len(self._text(turn["content"])) + 1 for turn in reversed(turns))
         fitting = sum(1 for _ in takewhile(lambda length: length <= self.max_tokens, lengths))
-        turns = turns[max(0, len(turns) - fitting - 1) // 2 * 2 :]  # a rough cut, which spares the loop most rounds
+        # Turns go in pairs, and the last alone stays in any case. Those before `first` could never fit.
+        first = max(0, len(turns) - fitting - 1) // 2 * 2
+        starts = [*range(first, len(turns) - 1, 2), max(0, len(turns) - 1)]
+
+        def fits(start: int) -> bool:
+            return len(self._ids(system + turns[start:], prompt, role)) <= self.max_tokens
+
+        turns = turns[first if fits(first) else starts[bisect_left(starts, True, hi=len(starts) - 1, key=fits)] :]
         while (excess := len(ids := self._ids(system + turns, prompt, role)) - self.max_tokens) > 0:
-            if len(turns) > 1:
-                turns = turns[2:] if len(turns) > 2 else turns[1:]
-            elif turns and len(body := self._text(turns[0]["content"])) > excess + 1:
-                turns = [{**turns[0], "content": self._tokenizer.decode(body[excess + 1 :])}]
-            else:
-                raise ModelError("The prompts leave no room for the dialogue in the model's input. Shorten them.")
+            if not turns or len(body := self._text(turns[0]["content"])) <= excess + 1:
+                raise ModelError(_NO_ROOM)
+            turns = [{**turns[0], "content": self._tokenizer.decode(body[excess + 1 :])}]
         bare = self._ids(system + turns, "", role) if prompt else ids
         closing = len(self._ids([{"role": "user", "content": "x"}], "", "assistant")) - self._opening()
         shared = common_prefix(ids, bare[: len(bare) - closing])

@@ -11,6 +11,13 @@ from typing import Any, NamedTuple
 
 from seq2seq import ModelError
 
+FORMAT_VERSION = 1
+_SCHEMA = f"""
+    CREATE TABLE IF NOT EXISTS calls (key, answer, input_tokens, output_tokens, cost);
+    CREATE INDEX IF NOT EXISTS by_key ON calls (key);
+    PRAGMA user_version = {FORMAT_VERSION};
+"""
+
 
 class BudgetSpentError(ModelError):
     """The next call could pass a limit."""
@@ -78,8 +85,10 @@ class Ledger:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
-                database.execute("CREATE TABLE IF NOT EXISTS calls (key, answer, input_tokens, output_tokens, cost)")
-                database.execute("CREATE INDEX IF NOT EXISTS by_key ON calls (key)")
+                if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                    raise ModelError(f"{self._path} has a newer format than this PARL reads. Upgrade PARL.")
+                if not version:
+                    database.executescript(_SCHEMA)
                 yield database
         except sqlite3.Error as error:
             raise ModelError(

@@ -25,6 +25,7 @@ from seq2seq.formats import FORMATS, Format
 
 MAX_INPUT_TOKENS = {"transcript": 256, "chat": 3072, "markers": 128}
 REPLY_ROOM = 64
+FORMAT_VERSION = 1  # of the card
 
 
 @dataclass
@@ -44,11 +45,17 @@ class LocalModel:
                 )
         return FORMATS[self.format_name](self.tokenizer, limit)
 
+    def write_card(self, folder: Path, **notes: Any) -> None:
+        card = {"format_version": FORMAT_VERSION, "format": self.format_name, "base_revision": self.revision}
+        (folder / CARD).write_text(json.dumps(card | notes, indent=2) + "\n", encoding="utf-8")
+
 
 def load_model(spec: str, revision: str | None = None, merge: bool = True) -> LocalModel:
     """The model in float32 on the CPU, with its adapter (if `spec` holds one) merged in, or else left trainable."""
     try:
         return _load(spec, revision, merge)
+    except ModelError:
+        raise
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0][:200]
         raise ModelError(
@@ -60,11 +67,15 @@ def load_model(spec: str, revision: str | None = None, merge: bool = True) -> Lo
 def _load(spec: str, revision: str | None, merge: bool) -> LocalModel:
     folder = Path(spec)
     card = json.loads((folder / CARD).read_text(encoding="utf-8")) if (folder / CARD).is_file() else {}
+    if (version := card.get("format_version", 1)) > FORMAT_VERSION:
+        raise ModelError(f"{folder} has format {version}, and this PARL reads up to {FORMAT_VERSION}. Upgrade PARL.")
     adapter = folder / "adapter_config.json"
     source = spec
     if adapter.is_file():
         source = json.loads(adapter.read_text(encoding="utf-8"))["base_model_name_or_path"]
         revision = card.get("base_revision")
+    if Path(source).is_dir():  # an adapter that is saved later must find it from any working directory
+        source = str(Path(source).resolve())
 
     config = _cached_first(AutoConfig.from_pretrained, source, revision=revision)
     tokenizer = _load_tokenizer(source, revision)

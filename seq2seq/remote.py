@@ -71,9 +71,9 @@ class RemoteResponder:
                 answer = self._create(body | {"stream": True} if on_text else body, sampling.max_new_tokens)
                 text, reason, counted = _join(answer, on_text) if on_text else _whole(answer)
                 tokens = (counted.prompt_tokens, counted.completion_tokens) if counted else (read, rough_tokens(text))
-                return {"text": text.strip(), "cut_off": reason == "length"}, Usage.priced(
-                    1, tokens[0], tokens[1], remote.prices
-                )
+                usage = Usage.priced(1, tokens[0], tokens[1], remote.prices)
+                # A server may cut an emoji in half, and half of one cannot be sent back or tokenised.
+                return {"text": text.encode("utf-8", "ignore").decode().strip(), "cut_off": reason == "length"}, usage
             except Exception as error:  # a stream that breaks raises the HTTP library's own errors
                 raise ModelError(self.explain(error)) from None
 
@@ -111,8 +111,7 @@ def _join(stream: Any, on_text: Callable[[str], Any]) -> tuple[str, str | None, 
             usage = chunk.usage or usage
             if chunk.choices:
                 reason = chunk.choices[0].finish_reason or reason
-                if (more := text_of(getattr(chunk.choices[0].delta, "content", None))) and on_text(
-                    (text := text + more).strip()
-                ):
+                text += (more := text_of(getattr(chunk.choices[0].delta, "content", None)))
+                if more and on_text(text.strip()):
                     break
     return text, reason, usage

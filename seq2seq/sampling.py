@@ -77,9 +77,8 @@ def pick(logits: np.ndarray, tokens: np.ndarray, drafts: Sequence[Draft]) -> np.
         if draft.sampling.presence_penalty or draft.sampling.frequency_penalty:
             uses = (tokens[row, :, None] == draft.tokens).sum(1)
             logits[row] -= draft.sampling.presence_penalty * (uses > 0) + draft.sampling.frequency_penalty * uses
-    temperatures, top_p, draws = np.array([(d.sampling.temperature, d.sampling.top_p, d.draw) for d in drafts]).T[
-        ..., None
-    ]
+    options = np.array([(draft.sampling.temperature, draft.sampling.top_p, draft.draw) for draft in drafts])
+    temperatures, top_p, draws = options.T[..., None]
     weights = np.exp((logits - logits.max(1, keepdims=True)) / np.maximum(temperatures, 1e-9))
     if (top_p < 1).any():
         likelier = (weights[:, None] * (weights[:, None] > weights[..., None])).sum(2)

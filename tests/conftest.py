@@ -5,6 +5,7 @@ os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_UPDATE_CHECK="1",
 import json
 import threading
 
+import hypothesis
 import pytest
 import tokenizers
 import torch
@@ -14,6 +15,11 @@ import parl
 from parl import cli
 from seq2seq import responder
 from tests.helpers import SMOLLM, MockServer, ScriptedResponder
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
 
 
 def _saved(factory, model_class, config, tokenizer):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -7,13 +8,41 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
+from parl.runs import CHECKPOINT
+from parl.tensors import read_tensors
 from reward_models.rewards import Scores
 from seq2seq.responder import Completion
 
 ROOT = Path(__file__).resolve().parents[1]
 RELAY = "--env tests.parl.scripted_tasks:Relay --max-new-tokens 1 --learning-rate 0.003 --validation-episodes 2".split()  # noqa: SIM905
+SMALL = ["--envs=4", "--learning-starts=16", "--batch-size=8", "--utterances=4"]
+SMALL += ["--validation-dialogues=2", "--eval-dialogues=0"]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ISOLATE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+_AWKWARD = [
+    "🙂",
+    "👩‍🔬",
+    "犬が死んだ。",
+    "مرحبا",
+    "é",
+    "<|im_end|>",
+    "<|im_start|>",
+    "[sys]",
+    "[qst]",
+    "\nBot:",
+    "\ue0000\ue001",
+]
+_AWKWARD += [*"\"',;:#=-@{}[]\\ \t\n", "NA", "null", "yes", "1.10", "word "]
+_pieces = st.sampled_from(_AWKWARD) | st.text(st.characters(categories=["L", "M", "N", "P", "S"]), max_size=8)
+texts = st.lists(_pieces, min_size=1, max_size=6).map(lambda pieces: "".join(pieces).strip()).filter(bool)
+
+
+def can_isolate():
+    """Whether ISOLATE can start a command that has no network but loopback."""
+    return bool(shutil.which("unshare")) and not subprocess.run([*ISOLATE, "true"], check=False).returncode
 
 
 def shared(name):
@@ -29,6 +58,14 @@ def user(text):
 
 def assistant(text):
     return {"role": "assistant", "content": text}
+
+
+def timesteps(folder):
+    return int(read_tensors(folder / CHECKPOINT)[0]["learner/counters"][0])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
 def start_parl(*arguments, **options):

@@ -18,12 +18,14 @@ log = logging.getLogger(__name__)
 class RunCache:
     """A key need not name the run's settings or models, but must name its policy if the value depends on that."""
 
-    def __init__(self, run: Run, *conditions: object) -> None:
-        self._folder = run.scratch / "baselines"
+    def __init__(self, run: Run, *conditions: object, enabled: bool = True) -> None:
+        self._folder, self._enabled = run.scratch / "baselines", enabled
         settings = {name: value for name, value in asdict(run.settings).items() if name not in CHANGEABLE}
         self._conditions = __version__, settings, run.prompts, run.models, run.current_weights(), conditions
 
     def __call__(self, key: object, compute: Callable[[], Any]) -> Any:
+        if not self._enabled:
+            return compute()
         path = self._folder / f"{derive(key, self._conditions):016x}.json"
         try:
             return json.loads(path.read_text(encoding="utf-8"))

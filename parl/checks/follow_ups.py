@@ -11,13 +11,13 @@ from evaluation.report import Table
 from parl.console import progress_bar
 from parl.corpora.rated import read_fed
 from parl.errors import UserError
-from parl.files import read_yaml
 from parl.history import History
+from parl.reading import read_yaml_nodes, untyped
 
 
 class FollowUpScorer:
     def __init__(self, model: str, follow_ups: Path | None, fed: Path | None, device: str) -> None:
-        self._follow_ups = read_yaml(follow_ups) if follow_ups else FOLLOW_UPS
+        self._follow_ups = untyped(read_yaml_nodes(follow_ups)) if follow_ups else FOLLOW_UPS
         try:
             check_follow_ups(self._follow_ups)
         except EvaluationError as error:

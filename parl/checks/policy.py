@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,7 @@ def check_policy(
     run: Run, world: World, validation: Sequence[Opener], openers: Sequence[Opener], seed: int
 ) -> dict[str, Any]:
     # Baselines outlast further training, but not an edit to the user's own code, which nothing here would notice.
-    cached: Any = RunCache(run, seed, world.agent.speaker.responder.precision)
-    cached = (lambda _, compute: compute()) if run.settings.naming_code() else cached
+    cached = RunCache(run, seed, world.agent.speaker.responder.precision, enabled=not run.settings.naming_code())
 
     def play(name: str, choose: Chooser, openers: Sequence[Opener] = openers) -> list[dict[str, Any]]:
         log.info("Playing %d dialogues: %s", len(openers), name)
@@ -49,6 +49,7 @@ def check_policy(
             finalists = [finalists[index] for index in table.ranking()[:FINALISTS]]
         return max(finalists, key=lambda name: _mean_by_dialogue(play(name, follow_prompt(name), validation)).mean())
 
+    @cache
     def fixed(name: str) -> Any:
         return cached(("fixed", name, openers), lambda: play(f"always {name}", follow_prompt(name)))
 

@@ -17,13 +17,14 @@ from sklearn.model_selection import cross_val_predict
 from evaluation.stats import share
 from parl.checks.contexts import Context
 from parl.comparison import follow_chance, play_out
-from parl.corpora.cleaning import sentences, words
+from parl.corpora.cleaning import sentences
 from parl.corpora.rated import read_esconv_strategies
 from parl.envs.world import World
-from parl.files import read_lines
 from parl.history import spoken
 from parl.prompts.sets import NONE
+from parl.reading import read_lines
 from reward_models.encoder import Encoder
+from reward_models.text import words
 
 JUDGE_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 # The intents that count as each act. Plain acknowledgement ("That's pretty scary") is in none of them.

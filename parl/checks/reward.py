@@ -4,10 +4,9 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from evaluation.stats import share, spearman
+from evaluation.stats import auc, share, spearman
 from parl.agent import Agent
 from parl.checks.contexts import Context
 from parl.corpora.labelling import label_reply
@@ -15,7 +14,7 @@ from parl.corpora.rated import RatedTurn, bucket
 from parl.history import History, spoken
 from parl.rewards import HistoryReward
 from reward_models.judge import Judge
-from reward_models.ratings import Rated, auc
+from reward_models.ratings import Rated
 
 UNSEEN_STOCK_PHRASES = (
     "Noted.", "Fair enough.", "You don't say.", "If you say so.", "I hear you.", "Go on, I'm listening.",
@@ -84,9 +83,9 @@ def check_reward(
         table["score"] = reward([turn.history for turn in rated], [turn.reply for turn in rated]).total
         result["fed_spearman"] = spearman(table, "score", "rating", "conversation")._asdict() | {"turns": len(rated)}
     if len({each.liked for each in thumbs}) == 2:
-        histories, replies, liked, dialogues = zip(*thumbs, strict=True)
-        scores = reward(histories, replies).total
-        result["ratings_auc"] = auc(np.array(liked), scores, np.array(dialogues)) | {"turns": len(thumbs)}
+        table = pd.DataFrame(thumbs)
+        table["score"] = reward(table.history.tolist(), table.reply.tolist()).total
+        result["ratings_auc"] = auc(table, "liked", "score", "dialogue")._asdict() | {"turns": len(thumbs)}
     if isinstance(judge := reward.functions.get("judge"), Judge):
         result["judge"] = dict(judge.counts)
     return result

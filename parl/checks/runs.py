@@ -11,8 +11,8 @@ import numpy as np
 
 from parl import runs
 from parl.comparison import interval
-from parl.errors import UserError
-from parl.files import read_text
+from parl.errors import UserError, damaged
+from parl.reading import read_text
 from parl.runs import Run
 from parl.settings import CHANGEABLE
 
@@ -23,20 +23,11 @@ def compare_runs(folders: Sequence[Path]) -> dict[str, Any]:
     """Runs that differ only in their seed form a group. Intervals are over dialogues, with the seeds averaged."""
     opened = [Run.open(folder) for folder in folders]
     tables, timesteps = zip(*map(_closing_table, opened), strict=True)
-    if (
-        len(
-            {
-                (
-                    run.settings.reward,
-                    run.settings.dialogue_reward,
-                    run.settings.rubric,
-                    run.weights.get("reward_models"),
-                )
-                for run in opened
-            }
-        )
-        > 1
-    ):
+    rewards = {
+        (r.settings.reward, r.settings.dialogue_reward, r.settings.rubric, r.weights.get("reward_models"))
+        for r in opened
+    }
+    if len(rewards) > 1:
         raise UserError(
             "These runs use different rewards, whose numbers cannot be compared. Compare runs with one reward."
         )
@@ -78,4 +69,4 @@ def _closing_table(run: Run) -> tuple[dict[str, list[float]], int]:
         results = json.loads(read_text(path))
         return results["by_dialogue"], results["timesteps"]
     except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise runs.damaged(path, error) from error
+        raise damaged(path, error) from error

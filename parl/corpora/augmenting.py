@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from parl import paths
-from parl.corpora.cleaning import sentences, tidy, words
+from parl.corpora.cleaning import sentences, tidy
 from parl.corpora.readers import read_openers
+from reward_models.text import words
 
 MAX_WORDS = 28
 WINDOW = 8

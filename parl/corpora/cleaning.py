@@ -37,10 +37,6 @@ def sentences(text: str) -> list[str]:
     return [sentence for sentence in _SENTENCE_END.split(text.strip()) if sentence]
 
 
-def words(text: str) -> list[str]:
-    return re.findall(r"\w+(?:'\w+)?", text.lower())
-
-
 def tidy(text: str, max_words: int) -> str:
     """Capitalised and punctuated, and cut to the leading sentences that fit (at least one)."""
     kept: list[str] = []

@@ -14,19 +14,21 @@ import datasets
 from huggingface_hub import HfApi
 
 from parl import paths
-from parl.corpora.cleaning import clean, words
+from parl.corpora.cleaning import clean
 from parl.corpora.logs import read_logs
 from parl.corpora.readers import SOURCES, RawDialogue, Source
 from parl.errors import UserError
-from parl.history import History, Opener, alternating, as_text, message
+from parl.history import MAX_CHARACTERS, MAX_MESSAGES, History, Opener, alternating, as_text, message
 from parl.seeds import derive
 from parl.settings import Settings
 from reward_models.ratings import Rated
+from reward_models.text import words
 
 log = logging.getLogger(__name__)
 
 SPLITS = {"train": ("train",), "validation": ("validation", "valid", "dev"), "test": ("test",)}
 HUB_TIMEOUT_SECONDS = 4
+PUBLISHED = {name for name, source in SOURCES.items() if source.hub_id}  # only these carry a tokeniser's marks
 TELLING_WORDS, FEWEST_DIALOGUES = 10, 6
 
 _GOOD_NEWS = "excited proud grateful joyful impressed content confident hopeful"
@@ -47,9 +49,6 @@ class Corpus:
 
     def dialogues(self, split: str) -> list[list[str]]:
         return self.splits[split].to_dict()["utterances"]
-
-    def emotions(self, split: str) -> list[str]:
-        return self.splits[split].to_dict()["emotion"]
 
     def openers(self, split: str) -> list[str]:
         return [utterances[0] for utterances in self.dialogues(split)]
@@ -162,7 +161,7 @@ def _build(name: str, source: str, raw: Mapping[str, Iterable[RawDialogue]]) -> 
     for split in SPLITS:
         kept = []
         for dialogue in raw[split]:
-            utterances = [text for text in map(clean, dialogue.utterances) if text]
+            utterances = [text for text in map(clean if name in PUBLISHED else str.strip, dialogue.utterances) if text]
             if not utterances:
                 continue
             # Some dialogues come again under a reworded opener, which their long turns give away.
@@ -182,6 +181,11 @@ def _split_logs(path: Path, seed: int) -> Corpus:
     groups: dict[str, list[RawDialogue]] = {}
     for dialogue in read_logs(path):
         texts = [as_text(text).strip() for text in (dialogue.system, *dialogue.utterances)]
+        if len(dialogue.utterances) > MAX_MESSAGES or max(map(len, texts)) > MAX_CHARACTERS:
+            raise UserError(
+                f"{path}: the dialogue that opens with {texts[1][:60]!r} is over the limit of {MAX_MESSAGES:,} "
+                f"messages, or of {MAX_CHARACTERS:,} characters in one. Split it, or leave it out."
+            )
         groups.setdefault(_key(" ".join(texts[1::2])), []).append(
             RawDialogue(texts[1:], "", texts[0], dialogue.ratings)
         )

@@ -1,6 +1,5 @@
 """Users' own dialogues in one file: OpenAI-style or ShareGPT JSON and JSONL, CSV, xlsx, text or a server's log."""
 
-import json
 import logging
 import re
 from collections import Counter
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from parl.corpora.readers import RawDialogue
 from parl.errors import UserError
 from parl.feedback import FeedbackLog, is_log
-from parl.files import read_json_lines, read_lines, read_text
+from parl.reading import read_json_values, read_lines
 from parl.tables import find_column, read_table
 
 log = logging.getLogger(__name__)
@@ -157,12 +156,9 @@ def _from_json(path: Path) -> Iterator[list[_Turn]]:
 
 
 def _json_records(path: Path) -> list[tuple[str, Any]]:
-    try:
-        whole = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        if path.suffix.lower() == ".json" and error.msg != "Extra data":
-            raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}). Mend it.") from error
-        return [(f"{path}, line {number}", record) for number, record in read_json_lines(path)]
+    if len(values := read_json_values(path)) != 1:
+        return [(f"{path}, line {number}", record) for number, record in values]
+    whole = values[0][1]
     if isinstance(whole, dict):  # one dialogue, or a list of them under some name
         lists = [value for value in whole.values() if isinstance(value, list)]
         whole = lists[0] if len(lists) == 1 and not _is_dialogue(lists[0]) else [whole]

@@ -11,8 +11,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from parl.errors import UserError
-from parl.files import read_lines, read_text
 from parl.history import History, message
+from parl.reading import read_lines, read_text
 
 _EPITOME_FILES = {
     "emotional_reaction": "emotional-reactions-reddit.csv",

@@ -8,11 +8,12 @@ import random
 from collections import Counter
 
 from parl.corpora.augmenting import MAX_WORDS, LabelledDialogue, Turn
-from parl.corpora.cleaning import tidy, words
+from parl.corpora.cleaning import tidy
 from parl.corpora.labelling import plainly_obeys
 from parl.history import alternating
 from parl.prompts.sets import NONE
 from parl.seeds import derive
+from reward_models.text import words
 from seq2seq.responder import Request, Responder
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from parl import extras
 from parl.envs.messages import Messages, Step
 from parl.envs.verifiers import MathChecker, passes_tests
 from parl.errors import UserError
-from parl.files import read_json_lines
 from parl.history import as_text, message
+from parl.reading import read_json_values
 from parl.rollouts.settings import GrpoSettings
 from parl.seeds import derive
 from reward_models import RewardError
@@ -27,15 +27,16 @@ Problem = dict[str, Any]  # query_id, task and prompt, with solutions, or inputs
 
 def read_problems(path: Path) -> list[Problem]:
     problems: dict[str, Problem] = {}
-    for number, record in read_json_lines(path):
+    places = [(f"line {number}", record) for number, record in read_json_values(path)]
+    if len(places) == 1 and isinstance(places[0][1], list):
+        places = [(f"task {number}", record) for number, record in enumerate(places[0][1], 1)]
+    for place, record in places:
         try:
             problem = _problem(record)
         except (ValueError, TypeError, AttributeError) as error:
-            raise UserError(f"{path}, line {number}: {error}. Mend or delete the line.") from error
+            raise UserError(f"{path}, {place}: {error}. Mend or delete it.") from error
         if problems.setdefault(problem["query_id"], problem) != problem:
-            raise UserError(
-                f"{path}, line {number}: an earlier, different task has the query_id {problem['query_id']}."
-            )
+            raise UserError(f"{path}, {place}: an earlier, different task has the query_id {problem['query_id']}.")
     return list(problems.values())
 
 
@@ -49,7 +50,7 @@ def _problem(record: Any) -> Problem:
         given = f", not {record.get('task')!r}" if isinstance(record, dict) else ""
         raise ValueError(f"'task' must be math or code{given}")
     prompt = record.get("prompt") or record.get("question")
-    if record.get("query_id") is None or not isinstance(prompt, str):
+    if record.get("query_id") is None or not isinstance(prompt, str) or not prompt.strip():
         raise ValueError("it needs a 'query_id' and a 'prompt'")
     problem = {"query_id": str(record["query_id"]).partition("@")[0], "task": task, "prompt": as_text(prompt)}
     if task == "math":

@@ -43,16 +43,8 @@ def run_limited(command: list[str], folder: Path, stdin: str, seconds: float) ->
     """What it printed; None if it failed or passed a limit. Its children end with it."""
     if os.name != "posix":
         raise UserError("Programs can be limited only on Linux and macOS. Check them elsewhere, with --verifier-url.")
-    walls = bubblewrap() and [
-        *bubblewrap(),
-        "--bind",
-        str(folder),
-        str(folder),
-        "--chdir",
-        str(folder),
-        "--remount-ro",
-        "/",
-    ]
+    own = str(folder)
+    walls = bubblewrap() and [*bubblewrap(), "--bind", own, own, "--chdir", own, "--remount-ro", "/"]
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
         given.write(stdin.encode("utf-8", "replace"))
         given.seek(0)

@@ -1,7 +1,5 @@
 """A model with a trainable LoRA adapter, whose weights travel as plain arrays."""
 
-import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,9 +9,10 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 
-from parl.files import write_atomically, write_json
-from parl.runs import Tensors
-from seq2seq import CARD, ModelError
+from parl.checkpoints import restore_weights, weights_state
+from parl.files import staged
+from parl.tensors import Tensors
+from seq2seq import ModelError
 from seq2seq.models import LocalModel, load_model
 
 
@@ -32,11 +31,10 @@ class Adapted:
         self.weights = {name: weight for name, weight in self.model.named_parameters() if weight.requires_grad}
 
     def tensors(self) -> Tensors:
-        return {name: weight.detach().float().cpu().numpy().copy() for name, weight in self.weights.items()}
+        return weights_state(self.weights)
 
     def load(self, tensors: Tensors) -> None:
-        for name, weight in self.weights.items():
-            weight.data.copy_(torch.tensor(tensors[name]))
+        restore_weights(self.weights, tensors)
 
     @contextmanager
     def plain(self, merged: bool) -> Iterator[LocalModel]:
@@ -53,14 +51,7 @@ class Adapted:
 
     def save(self, folder: Path, tensors: Tensors, **notes: Any) -> None:
         """What `--responder` opens."""
-        with tempfile.TemporaryDirectory() as staging:
+        with staged(folder) as staging:
+            self.local.write_card(staging, **notes)
             state = {name: torch.tensor(array) for name, array in tensors.items()}
             self.model.save_pretrained(staging, state_dict=state, save_embedding_layers=False)
-            config = json.loads(Path(staging, "adapter_config.json").read_text(encoding="utf-8"))
-            write_atomically(
-                folder / "adapter_model.safetensors", Path(staging, "adapter_model.safetensors").read_bytes()
-            )
-        if (base := Path(config["base_model_name_or_path"])).exists():
-            config["base_model_name_or_path"] = str(base.resolve())
-        write_json(folder / "adapter_config.json", config)
-        write_json(folder / CARD, {"format": self.local.format_name, "base_revision": self.local.revision, **notes})

@@ -14,7 +14,7 @@ import openai
 
 from parl.batching import Batcher
 from parl.rollouts.adapters import Adapted
-from parl.runs import Tensors
+from parl.tensors import Tensors
 from seq2seq import ModelError
 from seq2seq.devices import pick_device
 from seq2seq.engine.network import supports

@@ -1,11 +1,12 @@
 """From settings to something that plays groups of episodes with the weights that it was last given."""
 
 import asyncio
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, Protocol
 
 from parl import extras, paths
+from parl.batching import model_thread
 from parl.envs.messages import Environments
 from parl.errors import UserError
 from parl.plugins import import_named
@@ -15,8 +16,8 @@ from parl.rollouts.clients import LocalClient, RemoteClient
 from parl.rollouts.collector import Collector
 from parl.rollouts.settings import GrpoSettings
 from parl.rollouts.trajectory import Trajectory
-from parl.runs import Tensors
 from parl.seeds import derive
+from parl.tensors import Tensors
 from seq2seq.continuation import Continuer
 from seq2seq.responder import Sampling
 
@@ -36,11 +37,11 @@ def load_adapted(settings: GrpoSettings) -> Adapted:
 
 
 def load_environments(settings: GrpoSettings, worker: Executor) -> Environments:
-    """`worker` runs whatever local models they have."""
+    """`worker` loads and runs whatever local models they have."""
     if settings.env == "unique-numbers":
         from parl.envs.unique_numbers import UniqueNumbers
 
-        return UniqueNumbers.of(settings, worker)
+        return worker.submit(UniqueNumbers.of, settings, worker).result()
     if settings.env == "math-code":
         from parl.envs.math_code import MathAndCode
 
@@ -48,7 +49,7 @@ def load_environments(settings: GrpoSettings, worker: Executor) -> Environments:
     if settings.env in ("dialogue", "task"):
         from parl.envs.conversations import Dialogues, Tasks
 
-        return Dialogues(settings, worker) if settings.env == "dialogue" else Tasks(settings)
+        return worker.submit(Dialogues, settings, worker).result() if settings.env == "dialogue" else Tasks(settings)
     own = import_named(settings.env, trust=True)()
     if not (hasattr(own, "tasks") and hasattr(own, "start")):
         raise UserError(f"{settings.env}() must give an object with `tasks(split)` and `start(task, seed)`.")
@@ -63,8 +64,8 @@ class LocalSource:
         worker: Executor | None = None,
         environments: Environments | None = None,
     ) -> None:
-        worker = worker or ThreadPoolExecutor(1)
-        model = load_adapted(settings)
+        worker = worker or model_thread()
+        model = worker.submit(load_adapted, settings).result()
         sampling = Sampling(settings.temperature, max_new_tokens=settings.max_new_tokens or 0)
         self._tokens = Continuer(model.local, sampling.max_new_tokens)
         self._client = (

@@ -49,15 +49,10 @@ class Updater:
         self._accelerator = Accelerator(
             cpu=self._device.type == "cpu", mixed_precision="bf16" if on_gpu and has_bf16(self._device) else "no"
         )
-        self._model, self._weights, self._media = (
-            model.model.to(self._device),
-            model.weights,
-            MediaEncoder(model.config),
-        )
-        if not on_gpu:
-            self._model.set_attn_implementation(
-                "eager"
-            )  # the fused CPU kernel is slower on these short, masked batches
+        self._model, self._weights = model.model.to(self._device), model.weights
+        self._media = MediaEncoder(model.config)
+        if not on_gpu:  # the fused CPU kernel is slower on these short, masked batches
+            self._model.set_attn_implementation("eager")
         self.optimizer = torch.optim.AdamW(self._weights.values(), learning_rate, weight_decay=0.0)
 
     def step(self, examples: Sequence[Example], imitate: bool = False) -> dict[str, float]:

@@ -8,7 +8,7 @@ from parl.rollouts.cluster import Pool
 from parl.rollouts.settings import GrpoSettings
 from parl.rollouts.source import LocalSource
 from parl.rollouts.trajectory import Trajectory
-from parl.runs import Tensors
+from parl.tensors import Tensors
 
 
 class RaySource:

@@ -7,7 +7,7 @@ import torch
 from stable_baselines3.common.buffers import BaseBuffer
 
 from parl.envs.dialogue import Siblings
-from parl.runs import Tensors
+from parl.tensors import Tensors
 
 
 class SiblingBuffer(BaseBuffer):

@@ -7,13 +7,13 @@ import torch
 from stable_baselines3 import SAC
 from stable_baselines3.common.logger import Logger
 
+from parl.checkpoints import optimizer_state, restore_optimizer, restore_weights, weights_state
 from parl.envs.dialogue import DialogueVecEnv, Experience
-from parl.optimizers import optimizer_state, restore_optimizer
 from parl.policy import Policy
-from parl.runs import Tensors, joined, part
 from parl.sac.buffers import buffer_state, restore_buffer
 from parl.seeds import derive
 from parl.settings import Settings
+from parl.tensors import Tensors, joined, part
 
 
 class PromptSAC(SAC):
@@ -81,17 +81,14 @@ class PromptSAC(SAC):
         return self.logger.name_to_value | {"train/entropy": -log_prob.mean().item()}
 
     def state(self) -> Tensors:
-        tensors = {f"weights/{name}": t.detach().numpy() for name, t in self._weights().items()}
-        tensors |= joined({name: optimizer_state(optimizer) for name, optimizer in self._optimizers().items()})
-        return (
-            tensors | buffer_state(self.replay_buffer) | {"counters": np.array([self.num_timesteps, self._n_updates])}
-        )
+        parts = {name: optimizer_state(optimizer) for name, optimizer in self._optimizers().items()}
+        tensors = joined(parts | {"weights": weights_state(self._weights())}) | buffer_state(self.replay_buffer)
+        return tensors | {"counters": np.array([self.num_timesteps, self._n_updates])}
 
     def restore(self, tensors: Tensors) -> None:
         self.num_timesteps, self._n_updates = tensors["counters"].tolist()
         restore_buffer(self.replay_buffer, tensors)
-        for name, weight in self._weights().items():
-            weight.data.copy_(torch.tensor(tensors[f"weights/{name}"]))
+        restore_weights(self._weights(), part(tensors, "weights"))
         for name, optimizer in self._optimizers().items():
             restore_optimizer(optimizer, part(tensors, name))
 

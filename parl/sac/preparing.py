@@ -1,5 +1,6 @@
 """Making a new run folder, or checking that an old one may be resumed."""
 
+import logging
 import random
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -22,6 +23,8 @@ from reward_models.encoder import Memory
 from reward_models.rewards import RANGES, parse_terms
 from seq2seq import CARD
 from seq2seq.ledger import Ledger
+
+log = logging.getLogger(__name__)
 
 OBSERVER_HISTORIES = 600
 
@@ -79,6 +82,9 @@ def _create(folder: Path, settings: Settings, trust: bool) -> tuple[Run, World, 
     for part in (runs.REWARD_MODELS, runs.RESPONDER):
         if (folder / part).exists() and not Run.exists(folder):
             raise UserError(f"A run in {folder} would overwrite {folder / part}. Use a --run-dir of its own.")
+    if Run.exists(folder):
+        Run.open(folder)  # another program's config.json, or a newer PARL's, must not be overwritten
+        log.info("The run in %s was never saved, so it starts anew.", folder)
     run, world, corpora = build(folder, settings, trust)
     run.write_config()  # first, so that the copies are known to be the run's own
     if _uses_scorer(settings) or "ratings" in parse_terms(settings.reward):
@@ -131,13 +137,18 @@ def _training_histories(corpora: list[Corpus], utterances: int) -> list[History]
 
 def _resume(folder: Path, settings: Settings, trust: bool) -> tuple[Run, World, list[Corpus]]:
     run = Run.open(folder)
-    # Data and prompts are compared by content, since their files may have moved.
+    # Data, prompts and folders of weights are compared by content, since they may have moved.
+    moved = {
+        "data",
+        "prompts",
+        *(role for role in ("responder", "user") if role in run.weights and getattr(settings, role)),
+    }
     differences = [
         f"{flag(name)} is {getattr(settings, name)!s:.60}, and the run has {stored!s:.60}"
         for name, stored in asdict(run.settings).items()
-        if name not in {*CHANGEABLE, "data", "prompts"} and getattr(settings, name) != stored
+        if name not in CHANGEABLE | moved and getattr(settings, name) != stored
     ]
-    current = run.current_weights()
+    current = replace(run, settings=settings).current_weights()
     differences += [
         f"the weights of {flag(name)} have changed" for name in run.weights if current.get(name) != run.weights[name]
     ]

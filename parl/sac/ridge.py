@@ -7,10 +7,10 @@ from sklearn.linear_model import Ridge
 
 from parl.envs.dialogue import DialogueVecEnv, Experience, Siblings
 from parl.policy import Policy, explore
-from parl.runs import Tensors
 from parl.sac.buffers import SiblingBuffer, buffer_state, restore_buffer
 from parl.seeds import derive
 from parl.settings import Settings
+from parl.tensors import Tensors
 
 PENALTY = 300.0
 _ROUNDS = 3

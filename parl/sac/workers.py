@@ -14,8 +14,9 @@ from parl.files import write_atomically
 from parl.history import Opener
 from parl.policy import explore
 from parl.rollouts.cluster import Pool
-from parl.runs import Run, Tensors
+from parl.runs import Run
 from parl.seeds import derive
+from parl.tensors import Tensors
 
 
 class Workers:
@@ -57,9 +58,8 @@ class Worker:
             write_atomically(Path(self._folder.name, name), content)
         run = Run.open(Path(self._folder.name))
         self._settings, self._openers = run.settings, openers
-        self._world = World.from_run(
-            run, run.settings.device, trained=False, trust=True
-        )  # the learner has seen to that
+        # The learner has refused any code that is not trusted.
+        self._world = World.from_run(run, run.settings.device, trained=False, trust=True)
 
     async def step(self, slot: int, state: Any, policy: Tensors | None, version: int) -> tuple[Experience, Any]:
         settings, space = self._settings, self._world.agent.space

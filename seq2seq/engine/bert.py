@@ -99,7 +99,7 @@ class Int8Bert:
         inputs, self._heads = model.requires_grad_(False).embeddings, model.config.num_attention_heads
         self._words, self._positions = inputs.word_embeddings.weight.numpy(), inputs.position_embeddings.weight.numpy()
         self._segment, self._norm = inputs.token_type_embeddings.weight[0].numpy(), norm(inputs)
-        self._layers = [
+        self._layers: list[Any] = [
             (
                 _Linear(each.attention.self.query, each.attention.self.key, each.attention.self.value),
                 *map(_Linear, (each.attention.output.dense, each.intermediate.dense, each.output.dense)),

@@ -13,6 +13,7 @@ from parl.integrations.adk import ParlLlm
 from parl.integrations.adk.sessions import Sessions
 from parl.rollouts.settings import GrpoSettings
 from parl.rollouts.source import LocalSource
+from parl.tensors import part, read_tensors
 from seq2seq.continuation import Continuer
 from seq2seq.models import load_model
 from seq2seq.tokens import TokenSampler
@@ -88,8 +89,8 @@ def test_grpo_through_an_agent_changes_the_weights(tiny_models, corpus, result, 
     monkeypatch.setattr(adk_agents, "root_agent", LlmAgent(name="plain"))
     flags = f"--env task --agent adk:{HERE}:root_agent --dialogue-reward {HERE}:length --steps 1 --max-new-tokens 4"
     result("grpo", "--model", tiny_models["llama"], "--data", corpus, "--out", tmp_path / "out", *flags.split())
-    tensors = runs.read_tensors(tmp_path / "out" / runs.CHECKPOINT)[0]
-    assert any((runs.part(tensors, "start")[name] != now).any() for name, now in runs.part(tensors, "latest").items())
+    tensors = read_tensors(tmp_path / "out" / runs.CHECKPOINT)[0]
+    assert any((part(tensors, "start")[name] != now).any() for name, now in part(tensors, "latest").items())
 
 
 def test_an_agent_as_the_user_has_a_session_for_each_episode(scripted, corpus, tiny_models, result, tmp_path):

@@ -58,7 +58,7 @@ def test_empathetic_dialogues_layout(tmp_path):
     )
     corpus = load_corpus(write_splits(tmp_path, "{split}.csv", text))
     assert corpus.dialogues("test") == [['"test, one', 'Oh "no"'], ["test two"]]
-    assert corpus.emotions("test") == ["sad", "proud"]
+    assert corpus.splits["test"]["emotion"] == ["sad", "proud"]
 
 
 def test_esconv_layout(tmp_path):

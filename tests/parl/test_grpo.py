@@ -21,6 +21,7 @@ from parl.envs.verifiers import MathChecker, passes_tests
 from parl.errors import UserError
 from parl.rollouts.settings import GrpoSettings
 from parl.rollouts.source import LocalSource
+from parl.tensors import part, read_tensors
 from reward_models import RewardError
 from seq2seq.responder import Request, Sampling, load
 from tests.helpers import RELAY, assistant, refusal, user
@@ -54,9 +55,7 @@ def test_a_resumed_run_equals_an_unbroken_one(relay, result, tmp_path, capsys):
     result(*relay, "--steps", 4, "--out", tmp_path / "unbroken")
     result(*relay, "--steps", 2)
     result(*relay, "--steps", 4)
-    one, other = (
-        runs.part(runs.read_tensors(tmp_path / name / runs.CHECKPOINT)[0], "latest") for name in ("unbroken", "out")
-    )
+    one, other = (part(read_tensors(tmp_path / name / runs.CHECKPOINT)[0], "latest") for name in ("unbroken", "out"))
     assert all(np.allclose(one[name], other[name], atol=1e-5) and one[name].any() for name in one)
     assert "--seed is 1, and was 0" in refusal(capsys, grpo.main, *relay[1:], "--seed", 1)
 

@@ -13,9 +13,9 @@ import pytest
 
 from parl import runs
 from parl.checks.pictures import logged
-from tests.helpers import RELAY, ROOT
+from parl.tensors import read_tensors
+from tests.helpers import ISOLATE, RELAY, ROOT, can_isolate
 
-ISOLATE = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 isolated = [name for _, name in socket.if_nameindex()] == ["lo"] and "PARL_TEST_ISOLATED" in os.environ
 inside = pytest.mark.skipif(not isolated, reason="run by test_in_a_network_namespace")
 
@@ -23,7 +23,7 @@ inside = pytest.mark.skipif(not isolated, reason="run by test_in_a_network_names
 @pytest.mark.skipif(isolated or sys.platform != "linux", reason="needs Linux, and must not start itself again")
 def test_in_a_network_namespace(shipped, tiny_models):
     """The fixtures put the models into the cache first."""
-    if subprocess.run([*ISOLATE, "true"], capture_output=True, check=False).returncode:
+    if not can_isolate():
         pytest.skip("needs `unshare` and `ip`, and the right to make a network namespace")
     variables = os.environ | {"PARL_TEST_ISOLATED": "1", "HF_HUB_OFFLINE": "1", "PYTHONPATH": str(ROOT)}
     command = [*ISOLATE, sys.executable, "-m", "pytest", "-q", "--tb=short", __file__]
@@ -57,7 +57,7 @@ def test_sac_learns_from_two_workers_of_which_one_is_killed(server, corpus, resu
     assert summary["reward"]["policy"] == 1 and "is replaced" in caplog.text
 
     assert result("train", *flags.split(), "--workers", 0, "--total-timesteps", 744)["timesteps"] == 744
-    tensors, state = runs.read_tensors(tmp_path / "run" / runs.CHECKPOINT)
+    tensors, state = read_tensors(tmp_path / "run" / runs.CHECKPOINT)
     versions = tensors["learner/buffer/versions"]
     # Every dialogue is one turn, so each that a worker began and ended must be stored exactly once.
     assert len(versions) == sum(each["started"] - 8 for each in (*state["workers"].values(), state["env"])) == 744 // 3

@@ -1,23 +1,18 @@
 import io
 import json
-import os
-import signal
-import time
+import shutil
 
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import parl
-from parl import evaluate, finetune, runs, train
+from parl import evaluate, export, finetune, runs, train
 from parl.files import locked
-from parl.runs import Run, read_tensors
-from parl.sac.export import export
+from parl.runs import Run
+from parl.tensors import read_tensors
 from seq2seq import ModelError
-from tests.helpers import refusal, start_parl
-
-SMALL = ["--envs=4", "--learning-starts=16", "--batch-size=8", "--utterances=4"]
-SMALL += ["--validation-dialogues=2", "--eval-dialogues=0"]
+from tests.helpers import SMALL, contents, refusal, timesteps
 
 
 @pytest.fixture
@@ -29,14 +24,6 @@ def flags(scripted, corpus, tmp_path):
 def run(flags, tmp_path):
     train.main([*flags, "--total-timesteps", "48"])
     return tmp_path / "run"
-
-
-def timesteps(folder):
-    return int(read_tensors(folder / runs.CHECKPOINT)[0]["learner/counters"][0])
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
 def test_a_run_holds_its_table_logs_and_samples(flags, tmp_path, capsys):
@@ -51,9 +38,10 @@ def test_a_run_holds_its_table_logs_and_samples(flags, tmp_path, capsys):
     config = json.loads((folder / runs.CONFIG).read_text())
     assert config["format_version"] == 1 and config["data"][0]["name"] == "openers"
 
-    export(folder, tmp_path / "exported")
+    export.main([str(folder), str(tmp_path / "exported")])
     assert str(tmp_path) not in (tmp_path / "exported" / runs.CONFIG).read_text()
     assert parl.load(tmp_path / "exported").reply("Hi.") == parl.load(folder).reply("Hi.")
+    assert "would overwrite" in refusal(capsys, export.main, tmp_path / "exported", folder)
 
 
 @pytest.mark.parametrize(
@@ -139,16 +127,6 @@ def test_a_mistake_gets_one_message_and_leaves_no_run(flags, tmp_path, capsys, m
     assert not contents(tmp_path / "run")
 
 
-def test_a_full_disk_leaves_the_last_checkpoint(run, capsys, monkeypatch):
-    def fsync(descriptor):
-        if os.fstat(descriptor).st_size > 100_000:
-            raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", fsync)
-    assert "No space left" in refusal(capsys, train.main, "--run-dir", run, "--total-timesteps", 96)
-    assert timesteps(run) == 48 and not list(run.glob("*.partial"))
-
-
 def test_a_model_that_dies_leaves_the_run_saved(run, scripted, capsys):
     def script(request):
         if len(scripted.requests) > 45:
@@ -158,42 +136,6 @@ def test_a_model_that_dies_leaves_the_run_saved(run, scripted, capsys):
     scripted.requests, scripted.script = [], script
     assert "gone" in refusal(capsys, train.main, "--run-dir", run, "--total-timesteps", 999)
     assert timesteps(run) == 80
-
-
-@pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
-def test_it_resumes_after_sigkill_and_saves_on_ctrl_c(tiny_models, corpus, tmp_path):
-    folder = tmp_path / "run"
-    flags = ["--run-dir", folder, "--data", corpus, "--responder", tiny_models["llama"], "--max-new-tokens", 4, *SMALL]
-
-    def stop_when(ready, how, *extra):
-        with start_parl(
-            "train",
-            *flags,
-            "--total-timesteps",
-            10**6,
-            *extra,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        ) as process:
-            try:
-                deadline = time.monotonic() + 180
-                while not ready():
-                    assert process.poll() is None and time.monotonic() < deadline
-                    time.sleep(0.05)
-                process.send_signal(how)
-                return process.communicate(timeout=60)[1], process.returncode
-            finally:
-                process.kill()
-
-    def logs():
-        return sorted((folder / runs.LOGS).iterdir())
-
-    stop_when(lambda: (folder / runs.POLICY).exists() and timesteps(folder) > 40, signal.SIGKILL, "--autosaving-per", 1)
-    killed_at = timesteps(folder)
-    messages, status = stop_when(
-        lambda: len(logs()) == 2 and logs()[1].stat().st_size > 4000, signal.SIGINT, "--autosaving-per", 10**6
-    )
-    assert f"at timestep {killed_at}." in messages and "Traceback" not in messages and status == 130
-    assert f"Saved at timestep {timesteps(folder)}." in messages and timesteps(folder) > killed_at
 
 
 def test_a_person_can_be_the_user(flags, tmp_path, scripted, monkeypatch, capsys):
@@ -312,3 +254,18 @@ def test_a_run_that_failed_before_its_first_step_can_be_corrected(flags, scripte
 def test_the_closing_table_on_validation_passes_over_the_dialogues_that_picked(flags, tmp_path, capsys):
     train.main([*flags, "--total-timesteps", "32", "--eval-dialogues", "9", "--eval-split", "validation", "--json"])
     assert json.loads(capsys.readouterr().out)["dialogues"] == 6 - 2
+
+
+def test_a_resume_follows_a_model_that_has_moved(tiny_models, flags, tmp_path, capsys):
+    model = shutil.copytree(tiny_models["gpt2"], tmp_path / "model")
+    train.main([*flags, "--responder", str(model), "--max-new-tokens", "2", "--total-timesteps", "16"])
+    resume = ["--run-dir", str(tmp_path / "run"), "--total-timesteps", "32", "--responder"]
+    assert "weights of --responder" in refusal(capsys, train.main, *resume, tiny_models["llama"])
+    train.main([*resume, str(model.rename(tmp_path / "moved"))])
+    assert timesteps(tmp_path / "run") == 32 and parl.load(tmp_path / "run").reply("Hi.").text
+
+
+def test_another_programs_config_is_not_overwritten(flags, tmp_path, capsys):
+    (tmp_path / "config.json").write_text('{"theirs": 1}')
+    refusal(capsys, train.main, *flags, "--run-dir", tmp_path)
+    assert (tmp_path / "config.json").read_text() == '{"theirs": 1}'

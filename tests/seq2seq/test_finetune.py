@@ -1,12 +1,10 @@
 import shutil
-from dataclasses import replace
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from seq2seq import ModelError
-from seq2seq.finetune import CHECKPOINT, Row, Settings, Tuner
+from seq2seq.finetune import Row, Settings, Tuner
 from seq2seq.models import load_model
 from seq2seq.packing import TreeBatch
 from seq2seq.responder import Request, Sampling, load
@@ -20,6 +18,16 @@ DIALOGUES = [
     ]
     for text in ("It rains.", "I am late.", "We won.", "Tea is hot.")
 ]
+
+
+def tuned(settings, folder):
+    tuner = Tuner(DIALOGUES, DIALOGUES, settings, "cpu")
+    while tuner.progress.done < 1:
+        tuner.step()
+    tuner.progress.validation_loss = tuner.validation_loss()
+    folder.mkdir(exist_ok=True)
+    tuner.export(folder)
+    return tuner.progress
 
 
 @pytest.mark.parametrize("name", ["llama", "gpt2"])
@@ -38,54 +46,24 @@ def test_a_packed_tree_has_the_loss_of_its_rows_one_by_one(name, tiny_models):
 @pytest.mark.parametrize(("name", "rank"), [("llama", 16), ("blenderbot", 0)])
 def test_the_tuned_model_follows_prompts_plays_the_user_and_stops(name, rank, tiny_models, tmp_path):
     settings = Settings(tiny_models[name], rank, learning_rate=0.03, epochs=80, batches_per_step=1)
-    progress = Tuner(DIALOGUES, DIALOGUES, tmp_path, settings, "cpu").run()
+    progress = tuned(settings, tmp_path)
     assert progress.validation_loss < progress.first_validation_loss / 4
     requests = [Request(row.history, row.prompt, row.role) for row in DIALOGUES[0]]
     completions = load(str(tmp_path), Sampling(temperature=0), "cpu").complete(requests)
     assert [completion.text for completion in completions] == ["Why?", "Yes indeed.", "Because."]
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tiny_models, tmp_path):
-    def interrupt(progress):
-        if progress.step == 2:
-            raise KeyboardInterrupt
-
-    def tuner(folder, **changes):
-        return Tuner(DIALOGUES, DIALOGUES, tmp_path / folder, replace(settings, **changes), "cpu")
-
-    settings = Settings(tiny_models["llama"], epochs=12, batches_per_step=1)
-    tuner("unbroken").run()
-    with pytest.raises(KeyboardInterrupt):
-        tuner("broken").run(interrupt)
-    resumed = tuner("broken")
-    assert resumed.progress.step == 2
-    assert resumed.run().step > 2
-    one, other = (load_file(tmp_path / folder / "adapter_model.safetensors") for folder in ("unbroken", "broken"))
-    assert all(torch.equal(one[name], other[name]) for name in one)
-
-    with pytest.raises(ModelError, match="seed was 0, is now 1"):
-        tuner("broken", seed=1)
-    (tmp_path / "broken" / CHECKPOINT).write_bytes(b"rubbish")
-    with pytest.raises(ModelError, match="damaged"):
-        tuner("broken")
-
-
 def test_an_adapter_is_tuned_further_on_its_own_base(tiny_models, tmp_path):
-    first = Tuner(
-        DIALOGUES, DIALOGUES, tmp_path / "1", Settings(tiny_models["llama"], learning_rate=0.03, epochs=30), "cpu"
-    ).run()
-    second = Tuner(DIALOGUES, DIALOGUES, tmp_path / "2", Settings(str(tmp_path / "1")), "cpu").run()
+    first = tuned(Settings(tiny_models["llama"], learning_rate=0.03, epochs=30), tmp_path / "1")
+    second = tuned(Settings(str(tmp_path / "1")), tmp_path / "2")
     assert second.first_validation_loss == pytest.approx(first.validation_loss, abs=0.05)
     assert first.validation_loss < first.first_validation_loss - 0.5
     shutil.rmtree(tmp_path / "1")
     assert load(str(tmp_path / "2"), device="cpu").complete([Request([user("Hi.")])])
 
 
-def test_rows_with_nothing_to_learn_are_dropped_and_counted(tiny_models, tmp_path):
+def test_rows_with_nothing_to_learn_are_dropped_and_counted(tiny_models):
     useless = [[Row([user("Hi.")], "", " "), Row([user("Hi.")], "", "word " * 200)]]
-    assert (
-        Tuner(DIALOGUES + useless, DIALOGUES, tmp_path, Settings(tiny_models["llama"]), "cpu").progress.dropped_rows
-        == 2
-    )
+    assert Tuner(DIALOGUES + useless, DIALOGUES, Settings(tiny_models["llama"]), "cpu").progress.dropped_rows == 2
     with pytest.raises(ModelError, match="nothing to learn"):
-        Tuner(useless, DIALOGUES, tmp_path, Settings(tiny_models["llama"]), "cpu")
+        Tuner(useless, DIALOGUES, Settings(tiny_models["llama"]), "cpu")

@@ -1,11 +1,13 @@
 import copy
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from seq2seq import ModelError
 from seq2seq.formats import FORMATS, ChatFormat, MarkerFormat, TranscriptFormat
-from tests.helpers import SMOLLM, assistant, user
+from tests.helpers import SMOLLM, assistant, texts, user
 
 HISTORY = [user("I lost my keys."), assistant("Where?"), user("At the park.")]
 BOS_ONCE_NO_SYSTEM = (
@@ -100,3 +102,20 @@ def test_the_system_prompt_outlasts_old_turns_and_is_hidden_from_the_user(tokeni
 def test_a_prompt_that_fills_the_input_is_refused(tokenizer, name):
     with pytest.raises(ModelError, match="no room"):
         FORMATS[name](tokenizer, 96).encode(HISTORY, "very " * 200, "assistant")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@given(earlier=st.lists(texts, max_size=30), last=texts, repeats=st.integers(1, 300), limit=st.integers(64, 256))
+def test_any_history_fits_keeps_its_end_and_forges_no_control_token(tokenizer, name, earlier, last, repeats, limit):
+    def encode(utterances):
+        history = [(user, assistant)[(len(utterances) - 1 - n) % 2](text) for n, text in enumerate(utterances)]
+        return FORMATS[name](tokenizer, limit).encode(history, "Comfort me.", "assistant").ids
+
+    def control(ids):
+        return [token for token in ids if token in tokenizer.added_tokens_decoder]
+
+    ids = encode([*earlier, f"{last * repeats} The end."])
+    assert len(ids) <= limit and "The end." in (text := tokenizer.decode(ids)) and "Comfort me." in text
+    assert control(encode([last * repeats])) == control(encode(["Plain."]))
+    if len(tokenizer.encode(last, split_special_tokens=True)) < 15:
+        assert last in tokenizer.decode(encode([last]))

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from collections.abc import AsyncGenerator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -11,12 +10,13 @@ from google.adk.models import BaseLlm, LlmRequest, LlmResponse
 from google.genai.types import GenerateContentResponseUsageMetadata as Usage
 
 from parl import paths
+from parl.batching import model_thread
 from parl.integrations.adk.contents import as_content, as_message, as_messages
 
 if TYPE_CHECKING:
     from parl.rollouts.actor import Actor
 
-_LOADER = ThreadPoolExecutor(1)  # so that concurrent first calls load a model once
+WORKER = model_thread()
 
 
 async def answer(actor: "Actor", request: LlmRequest) -> LlmResponse:
@@ -43,7 +43,7 @@ class ParlLlm(BaseLlm):
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         options = self.model, self.temperature, self.max_new_tokens, self.device, self.precision
-        yield await answer(await asyncio.wrap_future(_LOADER.submit(_serving_actor, *options)), llm_request)
+        yield await answer(await asyncio.wrap_future(WORKER.submit(_serving_actor, *options)), llm_request)
 
 
 @cache
@@ -56,5 +56,5 @@ def _serving_actor(spec: str, temperature: float, max_new_tokens: int, device: s
     from seq2seq.responder import Sampling
 
     local = load_model(str(paths.SHIPPED_RESPONDER) if spec == "default" else spec)
-    client = FrozenClient(local, Sampling(temperature or 1, max_new_tokens=max_new_tokens), device, precision, _LOADER)
+    client = FrozenClient(local, Sampling(temperature or 1, max_new_tokens=max_new_tokens), device, precision, WORKER)
     return Actor(client, Continuer(local, max_new_tokens), secrets.randbits(63), greedy=not temperature, record=False)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -16,6 +15,7 @@ import parl
 from parl.batching import Batcher
 from parl.history import History, message
 from parl.integrations.adk.contents import spoken_text
+from parl.integrations.adk.llm import WORKER
 from parl.prompts.sets import text_to_send
 from seq2seq.formats import with_prompt
 
@@ -35,7 +35,7 @@ def prompt_policy(run_dir: str | Path | None = None, device: str = "auto") -> Ca
     def prompts(histories: Sequence[History]) -> list[str]:
         return [text_to_send(load().prompts, choice.prompt) for choice in load().decide(histories)[0]]
 
-    choose = Batcher(prompts, ThreadPoolExecutor(1))
+    choose = Batcher(prompts, WORKER)
 
     async def callback(callback_context: Any, llm_request: LlmRequest) -> None:
         if TRAINING_PROMPT.get() is None and (history := _conversation(llm_request)):

@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response, StreamingRes
 from starlette.exceptions import HTTPException
 
 from parl.agent import Agent
+from parl.batching import model_thread
 from parl.errors import UserError
 from parl.feedback import Decision
 from parl.history import as_history
@@ -36,26 +37,26 @@ if TYPE_CHECKING:
     from parl.serve import Options
 
 PAGE = Path(__file__).with_name("page.html")
+ROUTES = {
+    ("GET", "/"): "page",
+    ("GET", "/health"): "health",
+    ("GET", "/v1/models"): "models",
+    ("GET", "/v1/prompts"): "prompts",
+    ("POST", "/v1/chat/completions"): "chat",
+    ("POST", "/v1/prompt"): "prompt",
+    ("POST", "/v1/feedback"): "feedback",
+}
 
 
 def create_app(run: Run, options: "Options") -> FastAPI:
-    # One thread for all the models, their loading included: they use every core by themselves, and a second thread
-    # would bring a second OpenMP pool, which makes each step several times slower.
-    worker = ThreadPoolExecutor(1)
+    worker = model_thread()
     routes = worker.submit(_Routes, run, options, worker).result()
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from elsewhere
     app.add_middleware(Guard, options=options)
     for kind in (ApiError, UserError, HTTPException):
         app.add_exception_handler(kind, _refuse)
-    for path, route in {
-        "/": routes.page,
-        "/health": routes.health,
-        "/v1/models": routes.models,
-        "/v1/prompts": routes.prompts,
-    }.items():
-        app.add_api_route(path, route, response_model=None)
-    for path, posted in {"chat/completions": routes.chat, "prompt": routes.prompt, "feedback": routes.feedback}.items():
-        app.add_api_route(f"/v1/{path}", posted, methods=["POST"], response_model=None)
+    for (method, path), name in ROUTES.items():
+        app.add_api_route(path, getattr(routes, name), methods=[method], response_model=None)
     return app
 
 
@@ -66,7 +67,7 @@ async def _refuse(_: Request, error: Exception) -> Response:
 
 
 class _Routes:
-    def __init__(self, run: Run, options: "Options", worker: ThreadPoolExecutor) -> None:
+    def __init__(self, run: Run, options: "Options", worker: Executor) -> None:
         self._options, self._started = options, int(time.time())
         loader = Loader.of(run, options.device, trust=options.trust)
         if options.quick_choice and run.models["responder"]["precision"] == "int8":

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from parl.history import History, as_history, message, spoken
+from parl.history import MAX_MESSAGES, History, as_history, message, spoken
 from seq2seq import text_of
 
-MAX_MESSAGES, MAX_CHOICES = 2000, 8
+MAX_CHOICES = 8
 Body = TypeVar("Body", bound=BaseModel)
 
 

@@ -1,8 +1,6 @@
-"""Copy what an agent needs out of a run: no checkpoint, logs or corpus text, and no corpus's path.
+"""Copy just the agent out of a run: no checkpoint, logs or corpus text, and no corpus's path."""
 
-python -m parl.sac.export RUN_DIR TARGET
-"""
-
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +8,19 @@ import tyro
 
 from parl import runs
 from parl.cli import command
+from parl.errors import UserError
 from parl.runs import Run
+from parl.tensors import write_tensors
 
 
 def export(run_dir: Path, target: Path, /) -> None:
     """Copy the agent in RUN_DIR to TARGET, replacing any agent there. Only an adapter is copied as the responder."""
     run = Run.open(run_dir)
-    runs.write_tensors(target / runs.POLICY, run.read_policy())
+    if target.resolve() == run_dir.resolve() or (target / runs.CHECKPOINT).exists():
+        raise UserError(f"{target} holds a run, which this would overwrite. Give another folder.")
+    if Run.exists(target):
+        Run.open(target)  # its config.json may be another program's
+    write_tensors(target / runs.POLICY, run.read_policy())
     runs.copy_files(run_dir / runs.REWARD_MODELS, target / runs.REWARD_MODELS)
     settings = replace(run.settings, data=tuple(corpus["name"] for corpus in run.data), reward_models="default")
     responder = Path(run.model_spec(settings.responder))
@@ -32,6 +36,10 @@ def export(run_dir: Path, target: Path, /) -> None:
     replace(exported, weights=exported.current_weights()).write_config()
 
 
+@command()
+def main(argv: Sequence[str] | None = None) -> None:
+    tyro.cli(export, args=argv, prog="parl export")
+
+
 if __name__ == "__main__":
-    with command():
-        tyro.cli(export)
+    main()

@@ -1,0 +1,85 @@
+"""Files as people really write them, and the limits on their size."""
+
+import json
+
+import pytest
+
+import parl
+from parl import train
+from parl.corpora.loading import load_corpus
+from parl.envs.math_code import read_problems
+from parl.errors import UserError
+from parl.history import MAX_CHARACTERS, MAX_MESSAGES, alternating, as_history
+from parl.prompts.sets import load_prompts
+from tests.helpers import refusal
+
+
+def settings(tmp_path, text):
+    (tmp_path / "c.yaml").write_text(text, encoding="utf-8")
+    return train.parse(["--config", str(tmp_path / "c.yaml")], resume=False).settings
+
+
+def test_a_config_may_have_blanks_tabs_dashes_and_comments(tmp_path):
+    found = settings(tmp_path, "# mine\ngamma:\t0.5 # why\nmax_minutes:\nreward: -1*my:length\nrubric: '- be kind'\n")
+    assert (found.gamma, found.max_minutes, found.reward, found.rubric) == (0.5, None, "-1*my:length", "- be kind")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("gamma: 0.1\ngamma: 0.2", "line 2: 'gamma' repeats"),
+        ("seed: 1\nGama: 0.1", "line 2: there is no setting 'Gama'. Is it 'gamma'"),
+        ("system_prompt: You are the #1 desk.", "line 1: # would start a comment"),
+        ("system_prompt: {name} is here.", "line 1: not valid YAML"),
+        ('data: "C:\\Users\\me"', "Windows path"),
+        ("a: &a [x]\nb: [*a, *a]", "line 2: only a text can be repeated"),
+        ("[" * 5000, "nested more than"),
+        ("#" * 2_000_001, "larger than 2,000,000 bytes"),
+        ("gamma: 0,5", "c.yaml, line 1"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_config_is_explained(tmp_path, capsys, text, cause):
+    (tmp_path / "c.yaml").write_text(text)
+    assert cause in refusal(capsys, train.main, "--config", tmp_path / "c.yaml", "--dry-run")
+
+
+def test_ones_own_corpus_keeps_its_spelling(tmp_path):
+    lines = {"train": "犬が死んだ。悲しい、とても。", "validation": "See notes.txt , it’s “odd” 🙂", "test": "🙂"}
+    for split, line in lines.items():
+        (tmp_path / f"{split}.txt").write_text(line, encoding="utf-16")
+    assert {split: load_corpus(str(tmp_path)).openers(split)[0] for split in lines} == lines
+
+
+def test_an_emoji_is_a_reply_and_half_of_one_is_no_question():
+    assert parl.load_reward()(["I passed!"] * 2, ["🎉", "…"]).total.argmax() == 0
+    assert parl.load_reward()(["I passed!"], ["🎉"]).total[0] > 0
+    assert as_history("\ud83d\ude42 \ud83d")[0]["content"] == "🙂 \ufffd"
+
+
+def test_tasks_may_be_one_list(tmp_path):
+    tasks = [{"query_id": n, "task": "math", "prompt": "Half?", "answer": 0.5} for n in range(2)]
+    (tmp_path / "t.json").write_text(json.dumps(tasks, indent=2))
+    assert [each["solutions"] for each in read_problems(tmp_path / "t.json")] == [["0.5"]] * 2
+
+
+def test_a_history_at_the_limits_is_answered_and_one_past_them_is_refused(shipped):
+    longest = "word " * (MAX_CHARACTERS // 5)
+    assert shipped.reply(["Hi."] * (MAX_MESSAGES - 1) + [longest], seed=0).text
+    for history, cause in ((longest + "s", "1,000,000 characters"), (["Hi."] * (MAX_MESSAGES + 1), "2,000 messages")):
+        with pytest.raises(UserError, match=cause):
+            shipped.reply(history)
+
+
+def test_files_past_the_limits_are_refused(tmp_path):
+    def prompts(text):
+        (tmp_path / "p.yaml").write_text(text)
+        return load_prompts(str(tmp_path / "p.yaml"))
+
+    assert len(prompts("".join(f"p{n}: {n:8000}\n" for n in range(199)))) == 200
+    for text, cause in (("".join(f"p{n}: {n}\n" for n in range(200)), "2 to 200"), ("a: " + "x" * 8001, "8,000")):
+        with pytest.raises(UserError, match=cause):
+            prompts(text)
+    (tmp_path / "d.jsonl").write_text(json.dumps({"messages": alternating(["Hi."] * (MAX_MESSAGES + 1))}))
+    with pytest.raises(UserError, match="opens with 'Hi.' is over the limit"):
+        load_corpus(str(tmp_path / "d.jsonl"))
