@@ -53,7 +53,8 @@ def score_responses(
         raise EvaluationError(f"There is no column '{missing[0]}'. The columns are: {', '.join(map(str, table))}.")
     if table.empty:
         raise EvaluationError("The table has no rows.")
-    texts = {name: table[name].fillna("").astype(str).str.strip().tolist() for name in (reference, *systems)}
+    columns = {name: table[name].fillna("").astype(str) for name in (reference, *systems)}
+    texts = {name: column.str.normalize("NFC").str.strip().tolist() for name, column in columns.items()}
     if "" in texts[reference]:
         row = table.index[texts[reference].index("")]
         raise EvaluationError(f"row {row}, column '{reference}': the reference is empty. Fill it in or delete the row.")

@@ -1,6 +1,7 @@
 """Blind rating sheets: drawing them, and turning filled ones into one row for each rating."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
@@ -85,7 +86,7 @@ def read_ratings(tables: dict[str, pd.DataFrame], scale: Scale | None = None, fr
     if (given.criterion == "all").any():
         raise EvaluationError(f"{given.place[given.criterion == 'all'].iloc[0]}: rename the criterion 'all'.")
     # `a` and `A` are one position, and `PARL` and `parl` one system.
-    first_spelling = ratings.response.groupby(ratings.response.str.casefold()).transform("first")
+    first_spelling = ratings.response.groupby(ratings.response.str.normalize("NFKC").str.casefold()).transform("first")
     return ratings.assign(response=first_spelling)
 
 
@@ -164,5 +165,5 @@ def _named_columns(table: pd.DataFrame) -> dict[str, str]:
 
 def _plain(text: str) -> str:
     """A label without what a spreadsheet does to it: another case, spaces, and `7,0` or `7` for `007`."""
-    text = " ".join(text.casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return str(int(number[1])) if (number := re.fullmatch(r"(\d{1,15})(?:[.,]0+)?", text)) else text

@@ -169,7 +169,7 @@ class Settings:
             user=self.user or ("default" if is_adk(self.responder) and not self.from_logs else None),
             system_prompt=_text_or_file(self.system_prompt),
             rubric=_text_or_file(self.rubric),
-            personas=tuple(line for each in self.personas for line in _text_or_file(each).split("\n") if line.strip()),
+            personas=tuple(filter(None, map(str.strip, "\n".join(map(_text_or_file, self.personas)).split("\n")))),
         )
         if problem := next((message for applies, message in settings._conflicts() if applies), None):
             raise UserError(problem)
@@ -222,8 +222,11 @@ def _is_file(text: str) -> bool:
 
 def _text_or_file(given: str) -> str:
     """One word that ends like a file's name is taken for one, so that a mistyped name does not become the text."""
-    named = re.fullmatch(r"\S+\.(?:txt|md)", given) or _is_file(given)
-    return read_text(Path(given), MAX_CHARACTERS).strip() if named else as_text(given)
+    if not (re.fullmatch(r"\S+\.(?:txt|md)", given) or _is_file(given)):
+        return as_text(given)
+    if not (text := read_text(Path(given), MAX_CHARACTERS).strip()):
+        raise UserError(f"{given} is empty. Fill it in, or leave it out.")
+    return text
 
 
 PRESETS: dict[str, dict[str, Any]] = {

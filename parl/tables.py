@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -22,6 +23,11 @@ _FORMULA = re.compile(r"'*[=+\-@]")
 
 def column_key(title: str) -> str:
     return re.sub(r"[\s_-]+", "_", title.strip().casefold())
+
+
+def id_key(cell: str) -> str:
+    """An id without what a spreadsheet or a keyboard does to it: spaces, `7.0` for `7`, wide digits."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", unicodedata.normalize("NFKC", cell).strip())
 
 
 def find_column(table: pd.DataFrame, names: Collection[str]) -> str | None:

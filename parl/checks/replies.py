@@ -13,7 +13,7 @@ import pandas as pd
 
 from parl.errors import UserError
 from parl.history import ROLES, History, message
-from parl.tables import column_key, find_column, read_table
+from parl.tables import column_key, find_column, id_key, read_table
 from seq2seq import text_of
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Replies:
         named = self.table[self.dialogue].tolist() if self.dialogue else None
         histories = self.histories() if self.history else [[]] * len(self.table)
         names = named or [next((m["content"] for m in each if m["role"] == "user"), "") for each in histories]
-        return [name.strip() or f"row {number}" for number, name in zip(self.table.index, names, strict=True)]
+        return [id_key(name) or f"row {number}" for number, name in zip(self.table.index, names, strict=True)]
 
 
 def _holds_replies(column: pd.Series) -> bool:

@@ -11,7 +11,7 @@ from parl.corpora.readers import RawDialogue
 from parl.errors import UserError
 from parl.feedback import FeedbackLog, is_log
 from parl.reading import read_json_values, read_lines
-from parl.tables import find_column, read_table
+from parl.tables import find_column, id_key, read_table
 
 log = logging.getLogger(__name__)
 
@@ -215,7 +215,7 @@ def _from_table(path: Path) -> Iterator[list[_Turn]]:
         place, cell = f"{path}, row {number}", {field: row[title] if title else "" for field, title in column.items()}
         if column["dialogue"] and not cell["dialogue"].strip():
             raise UserError(f"{place}: '{column['dialogue']}' is empty. Fill it in, or delete the row.")
-        turns = dialogues.setdefault(cell["dialogue"].strip() or number, [])
+        turns = dialogues.setdefault(id_key(cell["dialogue"]) or number, [])
         if cell["system"].strip() and not turns:
             turns.append(_Turn("system", cell["system"], "", place))
         if column["role"]:

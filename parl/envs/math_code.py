@@ -46,7 +46,7 @@ def _problem(record: Any) -> Problem:
             value = json.loads(value)
         return [str(each) for each in (value if isinstance(value, list) else [value]) if each is not None]
 
-    if not isinstance(record, dict) or (task := record.get("task")) not in ("math", "code"):
+    if not isinstance(record, dict) or (task := str(record.get("task")).strip().lower()) not in ("math", "code"):
         given = f", not {record.get('task')!r}" if isinstance(record, dict) else ""
         raise ValueError(f"'task' must be math or code{given}")
     prompt = record.get("prompt") or record.get("question")

@@ -5,8 +5,9 @@ import json
 import pytest
 
 import parl
-from parl import train
+from parl import evaluate, train
 from parl.corpora.loading import load_corpus
+from parl.corpora.logs import read_logs
 from parl.envs.math_code import read_problems
 from parl.errors import UserError
 from parl.history import MAX_CHARACTERS, MAX_MESSAGES, alternating, as_history
@@ -83,3 +84,18 @@ def test_files_past_the_limits_are_refused(tmp_path):
     (tmp_path / "d.jsonl").write_text(json.dumps({"messages": alternating(["Hi."] * (MAX_MESSAGES + 1))}))
     with pytest.raises(UserError, match="opens with 'Hi.' is over the limit"):
         load_corpus(str(tmp_path / "d.jsonl"))
+
+
+def test_an_id_or_a_label_is_one_however_it_was_typed(tmp_path, result, capsys):
+    (path := tmp_path / "t.csv").write_text("dialogue,user,bot\n7,A,B\n7.0,C,D\n７,E,F\n", encoding="utf-8")
+    assert [each.utterances for each in read_logs(path)] == [list("ABCDEF")]
+    path.write_text("reference,ours\ncaf\u00e9,cafe\u0301\n", encoding="utf-8")
+    assert result("evaluate", "responses", path, "--metrics", "chrf")["systems"]["ours"]["chrf"] == 100
+    path.write_text("rater,item,system,rating\na,1,caf\u00e9,1\nb,1,cafe\u0301,2\nb,2,caff,3\n", encoding="utf-8")
+    evaluate.main(["agreement", str(path)])
+    assert "one rater alone: 1, the first at t.csv, row 4" in capsys.readouterr().err
+
+
+def test_an_empty_file_of_personas_is_refused(tmp_path, capsys):
+    (tmp_path / "p.txt").write_text(" \n")
+    assert "p.txt is empty" in refusal(capsys, train.main, "--personas", tmp_path / "p.txt", "--dry-run")

@@ -1,5 +1,6 @@
 """`parl evaluate sheets` and `parl evaluate agreement`."""
 
+import logging
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,8 @@ import tyro
 from parl.checks.commands.base import Command, Outcome, frame, nested
 from parl.checks.commands.responses import SAMPLE_ROWS, ReplyColumns
 from parl.errors import UserError
+
+log = logging.getLogger(__name__)
 
 DEFAULT_ITEMS = 50
 
@@ -87,6 +90,7 @@ class Agreement(Command):
         from evaluation import plots
         from evaluation.agreement import agreement, system_means
         from evaluation.report import Report, Table
+        from evaluation.sheets import ITEM
 
         ratings = self._ratings()
         found, blank = agreement(ratings), int(ratings.rating.isna().sum())
@@ -109,6 +113,11 @@ class Agreement(Command):
         ]
         notes = [f"{len(ratings) - blank:,} ratings; {blank:,} left blank. Brackets are 95% intervals over dialogues."]
         notes += [f"Alpha is undefined for '{name}': {reason}." for name, reason in found.undefined.items()]
+        given = ratings.dropna(subset="rating")
+        if len(found.pairwise) > 1 and len(alone := given.drop_duplicates(ITEM, keep=False)):
+            log.warning(
+                "Rated by one rater alone: %d, the first at %s. Is a label misspelt?", len(alone), alone.place.iloc[0]
+            )
         if silent := sorted(set(ratings.rater) - set(found.pairwise)):
             notes.append(f"No rating at all from: {', '.join(silent)}.")
         report = Report(
