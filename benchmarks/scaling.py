@@ -15,8 +15,8 @@ import tyro
 
 from parl.cli import command
 from parl.corpora.loading import mixed_openers
+from parl.preparing import prepare
 from parl.rollouts.cluster import connected
-from parl.sac.preparing import prepare
 from parl.sac.trainer import Trainer
 from parl.sac.workers import Workers
 from parl.settings import Settings

@@ -68,12 +68,12 @@ def spearman(table: pd.DataFrame, x: str, y: str, group: str) -> Estimate:
 
 def auc(table: pd.DataFrame, hit: str, score: str, group: str) -> Estimate:
     """How often a row that is a hit outscores one that is not, with a percentile bootstrap over `group`."""
+    from sklearn.metrics import roc_auc_score
+
     hits, scores = table[hit].to_numpy(bool), table[score].to_numpy(float)
 
     def statistic(rows: np.ndarray) -> float:
-        count, ranks = hits[rows].sum(), stats.rankdata(scores[rows])
-        pairs = count * (len(rows) - count)
-        return (ranks[hits[rows]].sum() - count * (count + 1) / 2) / pairs if pairs else np.nan
+        return roc_auc_score(hits[rows], scores[rows]) if 0 < hits[rows].sum() < len(rows) else np.nan
 
     return _bootstrap(table, group, statistic)
 

@@ -1,6 +1,5 @@
 """Observe -> act -> prompt -> reply: the one path for training, evaluation and serving."""
 
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from parl.prompts.sets import text_to_send
 from parl.prompts.spaces import ActionSpace, Choice, space_from_json
 from parl.rewards import RewardFunction
 from parl.runs import Run
-from parl.seeds import derive
+from parl.seeds import candidate_seeds, reply_seed
 from parl.speech import Speaker
 from reward_models.encoder import Memory
 from seq2seq.ledger import Ledger
@@ -101,7 +100,7 @@ class Agent:
         if not (checked := [as_history(history) for history in histories]):
             return []
         choices, actions = self.decide(checked, prompt)
-        seeds = [secrets.randbits(63) if seed is None else derive(int(seed), history) for history in checked]
+        seeds = [reply_seed(seed, history) for history in checked]
         texts = self.speak_best(checked, choices, seeds, candidates, on_text)
         return list(map(Reply, texts, (choice.prompt for choice in choices), actions.tolist()))
 
@@ -153,8 +152,7 @@ class Agent:
                 f"Candidates cannot be picked by '{self.reward.name}', which needs the user's answer. Ask for one."
             )
         repeated = [history for history in histories for _ in range(candidates)]
-        # The first candidate is the reply that would have been given anyway.
-        varied = [derive(seed, number) if number else seed for seed in seeds for number in range(candidates)]
+        varied = [each for seed in seeds for each in candidate_seeds(seed, candidates)]
         texts = self.speak(repeated, [choice for choice in choices for _ in range(candidates)], varied)
         best = self.reward(repeated, texts).total.reshape(-1, candidates).argmax(1)
         return [texts[row * candidates + column] for row, column in enumerate(best)]

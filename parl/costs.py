@@ -8,7 +8,7 @@ from parl.console import print_table
 from parl.corpora.loading import load_corpora, mixed_openers
 from parl.loader import JUDGE_TOKENS
 from parl.plugins import import_named
-from parl.sac.preparing import prompts_of
+from parl.preparing import prompts_of
 from parl.settings import Settings
 from reward_models.judge import question
 from reward_models.rewards import parse_terms, wants_user_turns

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError
 
 from parl.errors import UserError
 
@@ -18,10 +17,9 @@ def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + ".partial")
     try:
-        partial.write_bytes(content)
-        _put_in_place(partial, path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        with _naming(path):
+            partial.write_bytes(content)
+            _put_in_place(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -33,24 +31,35 @@ def write_json(path: Path, value: Any) -> None:
 
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
-    """A place for a library to save a model in. Its files then move to `folder`, the weights last."""
-    staging = folder / "model.partial"
+    """A place for a library to save weights in. Its files then move to `folder`, the weights last."""
+    staging = folder / "weights.partial"
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
     try:
-        yield staging
-        for file in sorted(staging.iterdir(), key=lambda file: file.suffix == ".safetensors"):
-            if file.name != "README.md":  # peft's empty form
-                _put_in_place(file, folder / file.name)
-    except SafetensorError as error:
-        raise OSError(f"Cannot write to {folder}: {error}") from error
+        with _naming(folder):
+            yield staging
+            for file in sorted(staging.rglob("*"), key=lambda file: file.suffix == ".safetensors"):
+                if file.is_file() and file.name != "README.md":  # peft's empty form
+                    file.chmod(staging.stat().st_mode & 0o666)  # safetensors lets only the owner read its files
+                    _put_in_place(file, folder / file.relative_to(staging))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, OSError) or "os error" in str(error):  # libraries written in Rust raise their own kinds
+            raise OSError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}") from error
+        raise
 
 
 def _put_in_place(written: Path, path: Path) -> None:
     with written.open("rb+") as file:
         os.fsync(file.fileno())
+    path.parent.mkdir(parents=True, exist_ok=True)
     written.replace(path)
 
 

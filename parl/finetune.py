@@ -8,13 +8,15 @@ from typing import Literal
 
 import tyro
 
+from parl import paths
 from parl.cli import command
 from parl.errors import UserError
 from parl.files import locked
 from parl.settings import check_ranges
+from seq2seq import SMALL_MODEL
 
 _PRESETS = {  # the model and its LoRA rank
-    "default": ("HuggingFaceTB/SmolLM2-135M-Instruct", 16),
+    "default": (SMALL_MODEL, 16),
     "paper": ("facebook/blenderbot-400M-distill", 0),
 }
 _RANGES: dict[str, tuple[float, float]] = {
@@ -29,11 +31,13 @@ class Options:
     preset: Literal["default", "paper"] = "default"
     """`paper` tunes all of BlenderBot on EmpatheticDialogues, with the 2022 prompts and labels."""
     data: tuple[str, ...] = ()
-    """One or more corpora, by name or folder. Default: dailydialog."""
+    """One or more corpora, by name or folder, or files of your own dialogues. Default: dailydialog."""
+    split_seed: int = 0
+    """Splits a file of dialogues. Give `parl train` the same."""
     out: Path = Path("savedmodels/responder")
     """Where the model, the augmented data and the checkpoint go. A run found there is resumed."""
     model: str | None = None
-    """The model to start from: a Hub id or a folder. Default: SmolLM2-135M-Instruct."""
+    """The model to start from: a Hub id, a folder, or default for the shipped one. Default: SmolLM2-135M-Instruct."""
     per_prompt: int = 1500
     """Human replies to take for each prompt, at most."""
     sharpen: int = 0
@@ -60,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from seq2seq.finetune import Settings
 
     model, rank = _PRESETS[options.preset]
-    model, rank = options.model or model, rank if options.lora_rank is None else options.lora_rank
+    model, rank = paths.responder_spec(options.model or model), rank if options.lora_rank is None else options.lora_rank
     settings = Settings(
         model=str(Path(model).resolve()) if Path(model).is_dir() else model,
         lora_rank=rank,

@@ -25,7 +25,7 @@ class Options:
     out: Path = Path("savedmodels/rewards")
     """A new folder, for `parl train --reward-models`."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    utterances: int = 70_000
+    max_utterances: int = 70_000
     """At most this many from each corpus, and at most four fifths of it. The rest teaches fluency."""
     epochs: int = 8
     seed: int = 0
@@ -36,17 +36,19 @@ class Options:
 @command()
 def main(argv: Sequence[str] | None = None) -> None:
     options = tyro.cli(Options, args=argv, prog="parl fit_rewards", description=__doc__)
-    if options.epochs < 1 or options.utterances < 1:
-        raise UserError("--epochs and --utterances must be at least 1.")
-    if any(options.out.glob("*.safetensors")):
-        raise UserError(f"{options.out} already holds weights, which runs may depend on. Give another --out.")
+    if options.epochs < 1 or options.max_utterances < 1:
+        raise UserError("--epochs and --max-utterances must be at least 1.")
+    # A folder may hold both kinds, for a reward that sums them.
+    other_kind = "weights.safetensors" if options.from_ratings else "ratings.safetensors"
+    if any(file.name != other_kind for file in options.out.glob("*.safetensors")):
+        raise UserError(f"{options.out} already holds weights of that kind. Give another --out.")
     from parl.console import print_table
     from parl.files import locked, write_atomically
     from parl.fitting import fit_files
 
     with locked(options.out):
         files, results = fit_files(options)
-        for name, content in files.items():
+        for name, content in sorted(files.items()):  # the card first: only weights mark the folder as taken
             write_atomically(options.out / name, content)
     rows = [(r.model, r.measure, f"{r.score:.3f}", f"{r.baseline:.3f} ({r.baseline_name})") for r in results]
     print_table(f"Held-out scores of the models in {options.out}", ("Model", "Measure", "Score", "Baseline"), rows)

@@ -75,7 +75,9 @@ def _with_room(options: "Options", corpus: Corpus, split: str, share: float = 1)
     """Its dialogues, shuffled, each with whether it is within the limit on utterances."""
     rows = corpus.splits[split].to_list()
     random.Random(options.seed).shuffle(rows)
-    room = min(options.utterances / (1 if split == "train" else 16), share * sum(len(r["utterances"]) for r in rows))
+    room = min(
+        options.max_utterances / (1 if split == "train" else 16), share * sum(len(r["utterances"]) for r in rows)
+    )
     marked = []
     for row in rows:
         marked.append((row, room > 0))

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 import tyro
 
@@ -15,7 +14,7 @@ from parl.rollouts.settings import GrpoSettings
 @dataclass
 class Options:
     settings: tyro.conf.OmitArgPrefixes[GrpoSettings]
-    out: Annotated[Path, tyro.conf.arg(aliases=["--run-dir"])] = Path("savedmodels/grpo")
+    out: Path = Path("savedmodels/grpo")
     json: bool = False
     """Print the closing table as one JSON object."""
 

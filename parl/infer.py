@@ -1,7 +1,6 @@
 """Chat with an agent in the terminal, get one reply, or watch it talk with the simulated user."""
 
 import json
-import logging
 import random
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,14 +8,11 @@ from pathlib import Path
 
 import tyro
 
-from parl import paths, runs
 from parl.cli import command
 from parl.errors import UserError
 from parl.history import as_history
-from parl.runs import Run
+from parl.runs import open_run
 from parl.safety import careful_prompt, notices
-
-log = logging.getLogger("parl.infer")
 
 
 @dataclass
@@ -40,14 +36,6 @@ class Options:
     """Import the reward's code that the run names, for /why, --candidates and --simulate."""
     device: str = "auto"
     """auto, cpu, cuda or mps."""
-
-
-def open_run(run_dir: Path | None) -> Run:
-    """The run that was named, else the user's default run, else the shipped agent; and say which."""
-    folder = run_dir or (paths.DEFAULT_RUN if (paths.DEFAULT_RUN / runs.POLICY).exists() else paths.SHIPPED_AGENT)
-    run = Run.open(folder)
-    log.info("Using the shipped agent." if folder == paths.SHIPPED_AGENT else f"Using the run in {folder}.")
-    return run
 
 
 @command()

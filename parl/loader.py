@@ -62,7 +62,7 @@ class Loader:
             self.ledger,
         )
         return responder.load(
-            str(self.default_responder) if spec == "default" else spec,
+            paths.responder_spec(spec, self.default_responder),
             Sampling(max_new_tokens=JUDGE_TOKENS) if role == "judge" else self.sampling(),
             self.device,
             pins.get("precision", settings.precision),

@@ -12,3 +12,8 @@ SHIPPED_RESPONDER = SHIPPED_AGENT / "responder"
 SHIPPED_REWARDS = SHIPPED_AGENT / "rewards"
 
 DEFAULT_RUN = Path("savedmodels/run")
+
+
+def responder_spec(spec: str, default: Path = SHIPPED_RESPONDER) -> str:
+    """What to load for a model as the user names it."""
+    return str(default) if spec == "default" else spec

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from parl.errors import UserError
 from parl.history import as_text
 
 MAX_YAML_BYTES, MAX_YAML_DEPTH = 2_000_000, 20
+_HASH_IN_TEXT = re.compile(r" +#\w")
 
 
 def read_text(path: Path, max_bytes: int | None = None) -> str:
@@ -27,7 +29,12 @@ def read_text(path: Path, max_bytes: int | None = None) -> str:
     for encoding in ("utf-16",) if utf16 else ("utf-8-sig", "cp1252"):
         try:
             text = raw.decode(encoding)
-        except UnicodeDecodeError:
+        except UnicodeDecodeError as error:
+            if encoding == "utf-8-sig" and not raw.decode("utf-8", "ignore").isascii():
+                line = raw.count(b"\n", 0, error.start + 3 * raw.startswith(codecs.BOM_UTF8)) + 1
+                raise UserError(
+                    f"{path}, line {line}: this is not UTF-8, as other parts are. Save it all as UTF-8."
+                ) from error
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -71,7 +78,7 @@ class _Composer(yaml.SafeLoader):
             raise UserError(f"{where}: only a text can be repeated with *. Write this out.")
         if isinstance(node, yaml.ScalarNode):
             node.value = as_text(node.value)
-            if not node.style and re.match(r" #\w", self._text[node.end_mark.index : node.end_mark.index + 3]):
+            if not node.style and node.value and _HASH_IN_TEXT.match(self._text, node.end_mark.index):
                 raise UserError(f"{where}: # would start a comment. Put the text in quotes, or a space after the #.")
         if isinstance(node, yaml.MappingNode):
             self._check_names(node)
@@ -88,15 +95,25 @@ class _Composer(yaml.SafeLoader):
             seen.add(name.value)
 
 
+# JSON's 1e-3, which YAML 1.1 takes for text.
+_Composer.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"-?\d+(\.\d*)?[eE][-+]?\d+$"), list("-0123456789")
+)
+
+
 def read_yaml_nodes(path: Path) -> Any:
     """YAML or JSON as nodes, which know their line and leave `yes` and `1.10` as they were written."""
-    text = read_text(path, MAX_YAML_BYTES).replace("\xa0", " ").expandtabs(2)
+    text = read_text(path, MAX_YAML_BYTES).replace("\xa0", " ")
     try:
-        return _Composer(text, path).get_single_node()
-    except yaml.YAMLError as error:
+        with suppress(yaml.YAMLError):
+            return _Composer(text, path).get_single_node()
+        return _Composer(text.expandtabs(2), path).get_single_node()  # YAML allows tabs only inside quotes
+    except UserError:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         mark, cause = (
             getattr(error, "problem_mark", None),
-            getattr(error, "problem", None) or getattr(error, "reason", ""),
+            getattr(error, "problem", None) or getattr(error, "reason", error),
         )
         raise UserError(
             f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML or JSON ({cause}). Put a text that "
@@ -109,11 +126,8 @@ def untyped(node: Any) -> Any:
     return node and yaml.BaseLoader("").construct_document(node)
 
 
-def typed(node: Any, path: Path) -> Any:
-    """With numbers, truth values and nulls."""
+def as_json(node: Any, where: str) -> str:
     try:
-        return yaml.SafeLoader("").construct_document(node)
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(
-            f"{path}, line {node.start_mark.line + 1}: cannot read this value. Write it as JSON."
-        ) from error
+        return json.dumps(yaml.SafeLoader("").construct_document(node), default=str)
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise UserError(f"{where}: cannot read this value. Write it as JSON.") from error

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from parl.files import write_atomically, write_json
 from parl.reading import read_text
 from parl.settings import Settings
 from parl.tensors import Tensors, read_tensors
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 CONFIG, POLICY, CHECKPOINT = "config.json", "policy.safetensors", "checkpoint.safetensors"
@@ -60,12 +63,16 @@ class Run:
         write_json(self.folder / CONFIG, {"format_version": FORMAT_VERSION} | config)
 
     @property
+    def is_shipped(self) -> bool:
+        return self.folder.resolve() == paths.SHIPPED_AGENT
+
+    @property
     def scratch(self) -> Path:
         """Where checks keep what they generate. The shipped agent's folder may be read-only."""
-        return paths.DEFAULT_RUN.parent if self.folder.resolve() == paths.SHIPPED_AGENT else self.folder
+        return paths.DEFAULT_RUN.parent if self.is_shipped else self.folder
 
     def model_spec(self, spec: str) -> str:
-        return str(self.folder / RESPONDER) if spec == "default" else spec
+        return paths.responder_spec(spec, self.folder / RESPONDER)
 
     def current_weights(self) -> dict[str, str]:
         folders = {role: Path(self.model_spec(self.settings.model(role))) for role in ("responder", "user")}
@@ -76,6 +83,17 @@ class Run:
         if not (self.folder / POLICY).exists():
             raise UserError(f"{self.folder} has no policy yet. Train one with: parl train --run-dir {self.folder}")
         return read_tensors(self.folder / POLICY)[0]
+
+
+def open_run(run_dir: Path | None) -> Run:
+    """The run that was named, else the user's default run, else the shipped agent; and say which."""
+    run = Run.open(run_dir or (paths.DEFAULT_RUN if (paths.DEFAULT_RUN / POLICY).exists() else paths.SHIPPED_AGENT))
+    log.info("Using the shipped agent." if run.is_shipped else f"Using the run in {run.folder}.")
+    return run
+
+
+def write_results(folder: Path, results: dict[str, Any]) -> None:
+    write_json(folder / RESULTS, {"format_version": FORMAT_VERSION} | results)
 
 
 def _model_files(folder: Path) -> list[Path]:
@@ -91,8 +109,8 @@ def copy_files(source: Path, target: Path) -> None:
 def fingerprint(folder: Path) -> str:
     """Of a model's folder; only the first and last 16 MB of each file are read."""
     digest = hashlib.sha256()
-    for path in _model_files(folder):
-        if path.suffix == ".safetensors":
+    for path in _model_files(folder) + sorted(folder.glob("pytorch_model*.bin")):
+        if path.suffix != ".json":
             with path.open("rb") as file:
                 digest.update(file.read(2**24))
                 file.seek(max(file.tell(), path.stat().st_size - 2**24))

@@ -12,7 +12,7 @@ import tyro
 from parl import extras
 from parl.cli import command
 from parl.errors import UserError
-from parl.infer import open_run
+from parl.runs import open_run
 
 log = logging.getLogger("parl.serve")
 

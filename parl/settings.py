@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from parl import paths
 from parl.errors import UserError
 from parl.history import MAX_CHARACTERS, as_text
-from parl.reading import read_text
+from parl.reading import read_json_values, read_text
 from seq2seq import CARD, is_remote
 
 
@@ -141,8 +142,9 @@ class Settings:
 
     @property
     def _is_tuned(self) -> bool:
-        card = f"{self.responder}/{CARD}"
-        return self.responder == "default" or (_is_file(card) and '"format": "chat"' not in read_text(Path(card)))
+        if not _is_file(card := f"{paths.responder_spec(self.responder)}/{CARD}"):
+            return False
+        return all(each.get("format") != "chat" for _, each in read_json_values(Path(card)))
 
     def naming_code(self) -> list[str]:
         rewards = [name for name in ("reward", "dialogue_reward") if ":" in (getattr(self, name) or "")]

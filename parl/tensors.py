@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load, save
+from safetensors.numpy import load_file, save_file
 
 from parl.errors import damaged
-from parl.files import write_atomically
+from parl.files import staged
 
 Tensors = dict[str, np.ndarray]
 
@@ -27,12 +27,13 @@ def write_tensors(path: Path, tensors: Tensors, state: Any = None) -> None:
     """Arrays, JSON and a checksum in one file, so that they can only be replaced together."""
     tensors = {name: np.array(array, order="C", copy=None) for name, array in tensors.items()}
     tensors["state.json"] = np.frombuffer(json.dumps(state).encode(), np.uint8)
-    write_atomically(path, save(tensors | {"checksum": _checksum(tensors)}))
+    with staged(path.parent) as staging:
+        save_file(tensors | {"checksum": _checksum(tensors)}, staging / path.name)
 
 
 def read_tensors(path: Path) -> tuple[Tensors, Any]:
     try:
-        tensors = load(path.read_bytes())
+        tensors = load_file(path)
         if not np.array_equal(tensors.pop("checksum"), _checksum(tensors)):
             raise ValueError("its checksum does not match")
         return tensors, json.loads(tensors.pop("state.json").tobytes())

@@ -8,17 +8,14 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import tyro
-import yaml
 
 from parl import paths
 from parl.cli import command
-from parl.errors import UserError
-from parl.reading import read_yaml_nodes, typed, untyped
+from parl.config import config_flags
 from parl.runs import CALLS, Run
 from parl.settings import PRESETS, Settings, flag
 
@@ -78,34 +75,6 @@ def _with_truth_values(argv: Sequence[str]) -> list[str]:
     return result
 
 
-def config_flags(path: Path) -> list[str]:
-    """The file as flags, so that one parser checks both. A setting that is left blank gets its default."""
-    if not isinstance(document := read_yaml_nodes(path), yaml.MappingNode):
-        raise UserError(f"{path} must hold settings as `name: value` lines, such as `gamma: 0.5`.")
-    defaults: dict[str, Any] = {flag(field.name): field.default for field in fields(Settings)}
-    defaults["--run-dir"] = paths.DEFAULT_RUN
-    flags = []
-    for key, node in document.value:
-        where, name = f"{path}, line {key.start_mark.line + 1}", flag(key.value)
-        if name not in defaults:
-            close = get_close_matches(name.lower(), defaults, 1)
-            remedy = f"Is it '{close[0][2:]}'?" if close else "`parl train --help` lists them."
-            raise UserError(f"{where}: there is no setting '{key.value}'. {remedy}")
-        value = defaults[name] if node.tag.endswith(":null") else untyped(node)
-        if isinstance(value, dict):
-            if name != "--request-options":
-                raise UserError(f"{where}: '{key.value}' takes a plain value. Put a text with a colon in quotes.")
-            value = json.dumps(typed(node, path), default=str)
-        if type(defaults[name]) in (int, float):
-            try:
-                type(defaults[name])(value)
-            except (TypeError, ValueError):
-                example = f"such as {defaults[name]}, not '{value}'"
-                raise UserError(f"{where}: '{key.value}' takes a plain number, {example}.") from None
-        flags += [name, *map(str, value)] if isinstance(value, list | tuple) else [f"{name}={value}"]
-    return flags
-
-
 def report(summary: dict[str, Any]) -> None:
     from parl.comparison import print_summary
 
@@ -126,9 +95,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     result = estimate(settings, options.trust) if options.dry_run else train(options.run_dir, settings, options.trust)
     if options.json:
-        print(json.dumps(result or {}))
-    elif result:
-        (print_estimate if options.dry_run else report)(result)
+        print(json.dumps(result))
+    elif options.dry_run:
+        print_estimate(result)
+    elif "reward" in result:
+        report(result)
 
 
 if __name__ == "__main__":

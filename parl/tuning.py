@@ -34,7 +34,8 @@ VALIDATION_PER_PROMPT, SAVE_SECONDS = 8, 240
 def tune(options: "Options", settings: Settings) -> Progress:
     checkpoint, paper = ModelCheckpoint(options.out, "finetune"), options.preset == "paper"
     prompts = load_prompts("paper" if paper else "default")
-    corpora = [load_corpus(data) for data in options.data or (["empathetic_dialogues"] if paper else ["dailydialog"])]
+    usual = "empathetic_dialogues" if paper else "dailydialog"
+    corpora = [load_corpus(data, options.split_seed) for data in options.data or [usual]]
     label = _labeller_2022(corpora) if paper else lambda _, reply: label_reply(reply)
 
     def dialogues_of(split: str) -> dict[str, list[list[str]]]:
@@ -72,15 +73,19 @@ def tune(options: "Options", settings: Settings) -> Progress:
     # The paper preset's labels come from the shipped sentiment head.
     restricted = paper or rests_on_non_commercial((c.name for c in corpora), [Path(settings.model, CARD)])
     tuner = Tuner(rows(train), rows(validation), settings, options.device)
-    if stored := checkpoint.resume(asdict(settings) | {"data": tuner.data_fingerprint}):
-        tensors, tuner.progress = stored[0], Progress(**stored[1])
-        restore_weights(tuner.weights, part(tensors, "latest"))
-        restore_optimizer(tuner.optimizer, part(tensors, "optimizer"))
+    _resume(tuner, checkpoint)
     _write_augmented(train, options.out / "augmented.jsonl")
     _steps(tuner, checkpoint)
     with staged(options.out) as staging:
         tuner.export(staging, non_commercial=restricted)
     return tuner.progress
+
+
+def _resume(tuner: Tuner, checkpoint: ModelCheckpoint) -> None:
+    if stored := checkpoint.resume(asdict(tuner.settings) | {"data": tuner.data_fingerprint}):
+        tensors, tuner.progress = stored[0], Progress(**stored[1])
+        restore_weights(tuner.weights, part(tensors, "latest"))
+        restore_optimizer(tuner.optimizer, part(tensors, "optimizer"))
 
 
 def _steps(tuner: Tuner, checkpoint: ModelCheckpoint) -> None:
@@ -91,8 +96,9 @@ def _steps(tuner: Tuner, checkpoint: ModelCheckpoint) -> None:
             if due := now.done == 1 or now.seconds - saved_at >= SAVE_SECONDS:
                 now.validation_loss, saved_at = tuner.validation_loss(), now.seconds
             if due | (stopping := interrupted.is_set()):
-                parts = {"latest": weights_state(tuner.weights), "optimizer": optimizer_state(tuner.optimizer)}
-                checkpoint.save(parts, asdict(now))
+                checkpoint.save(
+                    {"latest": weights_state(tuner.weights), "optimizer": optimizer_state(tuner.optimizer)}, asdict(now)
+                )
             if stopping:
                 log.info("Saved at step %d. Run the same command to resume.", now.step)
                 raise KeyboardInterrupt

@@ -11,11 +11,11 @@ from safetensors.numpy import load, save
 from scipy.special import expit
 
 from reward_models import History, RewardError
+from reward_models.cards import card_of, encoder_named_in
 from reward_models.encoder import Encoder, Memory
 from reward_models.text import is_question, words
 
 WEIGHTS, CARD = "ratings.safetensors", "ratings.json"
-FORMAT_VERSION = 1
 AXES, FOLDS, FEWEST_OF_EACH = 8, 5, 5
 
 
@@ -80,24 +80,18 @@ class RatingsModel:
     @classmethod
     def load(cls, folder: Path, device: str = "cpu") -> "RatingsModel":
         try:
-            card = json.loads((folder / CARD).read_text(encoding="utf-8"))
-            version, encoder = card["format_version"], (card["encoder"], card["encoder_revision"])
-            tensors = load((folder / WEIGHTS).read_bytes())
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            encoder, tensors = encoder_named_in(folder / CARD), load((folder / WEIGHTS).read_bytes())
+        except (OSError, json.JSONDecodeError, KeyError, SafetensorError) as error:
             raise RewardError(
                 f"{folder} holds no usable reward from ratings ({error}). Make one with "
                 "`parl fit_rewards --from-ratings`, and give its folder as --reward-models."
             ) from error
-        if version > FORMAT_VERSION:
-            raise RewardError(f"{folder} has a newer format than this PARL reads. Upgrade PARL.")
         return cls(Memory(Encoder(*encoder, device)), tensors)
 
     def files(self, notes: dict[str, Any]) -> dict[str, bytes]:
         """What `load` reads, by file name."""
-        encoder = self._embed.encoder
-        card = {"format_version": FORMAT_VERSION, "encoder": encoder.name, "encoder_revision": encoder.revision}
         tensors = {name: np.ascontiguousarray(array, np.float32) for name, array in self._tensors.items()}
-        return {WEIGHTS: save(tensors), CARD: (json.dumps(card | notes, indent=2) + "\n").encode()}
+        return {WEIGHTS: save(tensors), CARD: card_of(self._embed.encoder, notes)}
 
     def _features(self, histories: Sequence[History], replies: Sequence[str]) -> np.ndarray:
         heard, said = self._embed([history[-1]["content"] for history in histories]), self._embed(replies)

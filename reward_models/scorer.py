@@ -12,6 +12,7 @@ from safetensors.torch import load, save
 from torch import nn
 
 from reward_models import History, RewardError
+from reward_models.cards import card_of, encoder_named_in
 from reward_models.discriminator import Discriminator, dialogue_vectors, reply_features
 from reward_models.dyme import RECENT_TURNS, Dyme
 from reward_models.encoder import MAX_CHARACTERS, Encoder, MakeBert
@@ -21,7 +22,6 @@ from reward_models.metrics import METRICS, Dialogue, Utterance, measure
 from reward_models.recent import Recent
 
 WEIGHTS, CARD = "weights.safetensors", "rewards.json"
-FORMAT_VERSION = 1
 REMEMBERED_TURNS = 10
 
 
@@ -48,11 +48,8 @@ class Scorer(nn.Module):
         cls, folder: Path, device: str = "cpu", cache_size: float = 4096, make_bert: MakeBert | None = None
     ) -> "Scorer":
         try:
-            card = json.loads((folder / CARD).read_text(encoding="utf-8"))
-            if card["format_version"] > FORMAT_VERSION:
-                raise RewardError(f"{folder} has a newer format than this PARL reads. Upgrade PARL.")
-            weights = (folder / WEIGHTS).read_bytes()
-            scorer = cls(Encoder(card["encoder"], card["encoder_revision"], device, make_bert), cache_size)
+            encoder, weights = encoder_named_in(folder / CARD), (folder / WEIGHTS).read_bytes()
+            scorer = cls(Encoder(*encoder, device, make_bert), cache_size)
             scorer.load_state_dict(load(weights))
         except (OSError, json.JSONDecodeError, KeyError, RuntimeError, SafetensorError) as error:
             raise RewardError(
@@ -62,13 +59,8 @@ class Scorer(nn.Module):
 
     def files(self, notes: dict[str, Any]) -> dict[str, bytes]:
         """What `load` reads, by file name."""
-        card = {
-            "format_version": FORMAT_VERSION,
-            "encoder": self.encoder.name,
-            "encoder_revision": self.encoder.revision,
-        }
         halved = {name: t.half() if t.numel() > 1000 else t for name, t in self.state_dict().items()}
-        return {WEIGHTS: save(halved), CARD: (json.dumps(card | notes, indent=2) + "\n").encode()}
+        return {WEIGHTS: save(halved), CARD: card_of(self.encoder, notes)}
 
     def utterances(self, texts: Sequence[str]) -> list[Utterance]:
         def analyse(new: list[str]) -> list[Utterance]:

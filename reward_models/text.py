@@ -28,8 +28,10 @@ def sentences(text: str) -> list[str]:
 
 
 def is_blank(text: str) -> bool:
-    """Whether it has only spaces and punctuation. An emoji says something."""
-    return not any(character.isalnum() or unicodedata.category(character) == "So" for character in text)
+    """Whether it has only spaces, punctuation and broken characters. An emoji says something."""
+    return not any(
+        character.isalnum() or unicodedata.category(character) == "So" for character in text.replace("\ufffd", "")
+    )
 
 
 def is_question(text: str) -> bool:

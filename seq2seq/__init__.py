@@ -4,6 +4,7 @@ from typing import Any
 
 # Written beside the weights by fine-tuning: the input format, and for an adapter its base model.
 CARD = "responder.json"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class ModelError(ValueError):

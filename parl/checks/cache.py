@@ -34,5 +34,6 @@ class RunCache:
         try:
             write_json(path, value)
         except OSError as error:
-            log.warning("This result is not cached: %s", error)
+            self._enabled = False
+            log.warning("Results are not cached: %s", error)
         return value

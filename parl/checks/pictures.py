@@ -1,5 +1,6 @@
 """What a run looks like: its learning curve, whom it sends which prompt, and where its actions lie."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -20,6 +21,7 @@ MOODS = {"negative": -1.01, "neutral": -0.3, "positive": 0.3}  # each one's lowe
 
 def logged(folder: Path, tag: str) -> pd.Series:
     """A TensorBoard scalar by timestep; empty if the run has no such log."""
+    logging.getLogger("tensorboard").setLevel(logging.ERROR)  # it warns of every resume
     logs = EventAccumulator(str(folder / runs.LOGS)).Reload() if (folder / runs.LOGS).is_dir() else None
     events = logs.Scalars(tag) if logs and tag in logs.Tags()["scalars"] else []
     return pd.Series({event.step: event.value for event in events}, dtype=float)

@@ -11,7 +11,7 @@ import numpy as np
 
 from parl import runs
 from parl.comparison import interval
-from parl.errors import UserError, damaged
+from parl.errors import UserError, check_format, damaged
 from parl.reading import read_text
 from parl.runs import Run
 from parl.settings import CHANGEABLE
@@ -67,6 +67,7 @@ def _closing_table(run: Run) -> tuple[dict[str, list[float]], int]:
         )
     try:
         results = json.loads(read_text(path))
+        check_format(path, results["format_version"], runs.FORMAT_VERSION)
         return results["by_dialogue"], results["timesteps"]
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise damaged(path, error) from error

@@ -25,7 +25,7 @@ from reward_models.rewards import checked_call
 
 
 class _FromCorpora:
-    def __init__(self, data: Sequence[str], split_seed: int = 0) -> None:
+    def __init__(self, data: Sequence[str], split_seed: int) -> None:
         self._corpora = [load_corpus(each, split_seed) for each in data or (None,)]
         self.fingerprint = [corpus.fingerprint for corpus in self._corpora]
         self.non_commercial = rests_on_non_commercial(corpus.name for corpus in self._corpora)
@@ -39,8 +39,8 @@ class Dialogues(_FromCorpora):
 
     def __init__(self, settings: GrpoSettings, worker: Executor) -> None:
         run = Run.open(paths.SHIPPED_AGENT if settings.policy in (None, "default") else Path(str(settings.policy)))
-        own = run.folder != paths.SHIPPED_AGENT
-        super().__init__(settings.data or (run.settings.data if own else ()), run.settings.split_seed)
+        split_seed = run.settings.split_seed if settings.split_seed is None else settings.split_seed
+        super().__init__(settings.data or (() if run.is_shipped else run.settings.data), split_seed)
         self.non_commercial |= bool(run.non_commercial)
         given = {name: value for name in ("user", "reward", "dialogue_reward") if (value := getattr(settings, name))}
         stored = replace(run.settings, responder=str(settings.model), utterances=settings.utterances, from_logs=False)
@@ -52,7 +52,8 @@ class Dialogues(_FromCorpora):
         self.world = World.from_run(run, settings.device, bool(settings.policy), trust=True)
         self.world.agent.loader.default_responder = paths.SHIPPED_RESPONDER
         self.world.reward  # noqa: B018  (a wrong one should fail now)
-        self.choose, self.judge = Batcher(self._choose, worker), Batcher(self._judge, worker)
+        self.choose = Batcher(self._choose, worker)
+        self.judge = Batcher(self._judge, worker, fail_alone=False)  # a dead remote user would be waited for each time
 
     def start(self, task: Opener, seed: int) -> "_Dialogue":
         return _Dialogue(self, self.world.start(task, seed))
@@ -97,7 +98,7 @@ class Tasks(_FromCorpora):
     def __init__(self, settings: GrpoSettings) -> None:
         if not (settings.data and settings.dialogue_reward):
             raise UserError("--env task needs opening messages as --data, and a --dialogue-reward.")
-        super().__init__(settings.data)
+        super().__init__(settings.data, settings.split_seed or 0)
         self.reward = settings.dialogue_reward, import_named(settings.dialogue_reward, trust=True)
 
     def start(self, task: Opener, seed: int) -> "_Task":

@@ -86,6 +86,10 @@ class MathAndCode:
             raise UserError("--verifier-url must start with http:// or https://.")
         if not self._url and any(problem["task"] == "math" for problem in self._problems):
             extras.require("grpo", "Checking math")
+        if not self._url and os.name != "posix" and any(problem["task"] == "code" for problem in self._problems):
+            raise UserError(
+                "Programs can be limited only on Linux and macOS. Check them elsewhere, with --verifier-url."
+            )
         # No more local checks than cores, or they would use up one another's time.
         self._checkers = ThreadPoolExecutor(settings.concurrency if self._url else os.cpu_count())
 

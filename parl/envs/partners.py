@@ -19,12 +19,12 @@ Partner = Callable[[History, int, dict[str, Any]], Awaitable[str]]
 
 
 def load_partner(spec: str, role: str, device: str, worker: Executor) -> Partner:
-    """It speaks as `role`."""
+    """It speaks as `role`: the user does as `user`, and the grader as `assistant`, with the judge's API key."""
     loader = Loader(Settings(responder=spec, max_new_tokens=48, repeat_penalty=0), device, trust=True)
     if is_adk(spec):
         adk = loader.adk(spec)
         return lambda history, seed, facts: adk.aanswer(history, role, facts, seed)
-    model = loader.model("user")
+    model = loader.model("user" if role == "user" else "judge")
 
     def say(requests: Sequence[Request]) -> list[str]:
         """Not through a `Speaker`, which would take a true answer that comes twice for an echo."""

@@ -11,8 +11,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from parl.errors import UserError
-
 log = logging.getLogger(__name__)
 
 MEMORY_BYTES, FILE_BYTES = 2**30, 2**24  # the second also limits the output
@@ -41,8 +39,6 @@ def bubblewrap() -> list[str]:
 
 def run_limited(command: list[str], folder: Path, stdin: str, seconds: float) -> str | None:
     """What it printed; None if it failed or passed a limit. Its children end with it."""
-    if os.name != "posix":
-        raise UserError("Programs can be limited only on Linux and macOS. Check them elsewhere, with --verifier-url.")
     own = str(folder)
     walls = bubblewrap() and [*bubblewrap(), "--bind", own, own, "--chdir", own, "--remount-ro", "/"]
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:

@@ -23,8 +23,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise UserError("The check needs at least 2 --contexts, and has no --dry-run. Limit it with --max-requests.")
     settings = options.settings.checked()
     from parl.corpora.loading import mixed_openers
+    from parl.preparing import build
     from parl.prompts.pilot import pilot, print_pilot
-    from parl.sac.preparing import build
 
     _, world, corpora = build(options.run_dir, settings)
     if len(openers := mixed_openers(corpora, "train", settings.from_logs)[: own.contexts]) < 2:

@@ -10,6 +10,7 @@ import numpy as np
 
 from parl.errors import UserError
 from parl.files import write_atomically
+from parl.history import message
 from parl.rollouts.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ _SHOWN = ("stop_reason", "error", "reward", "rewards", "seconds")
 def write_episodes(folder: Path, played: Sequence[Trajectory]) -> None:
     lines = (
         {name: getattr(each, name) for name in _SHOWN}
-        | {"messages": [[m["role"], m["content"]] for m in each.messages]}
+        | {"messages": [message(m["role"], m["content"]) for m in each.messages]}
         for each in played
     )
     write_atomically(folder / EPISODES, "".join(json.dumps(line) + "\n" for line in lines).encode())

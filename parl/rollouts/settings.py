@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from parl.errors import UserError
-from parl.settings import check_ranges
-
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+from parl.settings import check_ranges, flag
+from seq2seq import SMALL_MODEL
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,8 @@ class GrpoSettings:
     """adk:module:root_agent runs your ADK agent, with the model being trained in place of its own."""
     data: tuple[str, ...] = ()
     """For dialogue and task, as in `parl train`. For math-code, a JSONL file of tasks."""
+    split_seed: int | None = None
+    """Splits a file of dialogues, as in `parl train`. Default: the policy's, else 0."""
     user: str | None = None
     """A model, or adk:module:agent. Default: for dialogue, a frozen copy of --model; for unique-numbers, a script."""
     seed: int = 0
@@ -103,7 +104,7 @@ class GrpoSettings:
             )
         for name in {name for flags in _OWN_FLAGS.values() for name in flags} - {*_OWN_FLAGS.get(self.env, ())}:
             if getattr(self, name) != getattr(GrpoSettings, name):
-                raise UserError(f"--{name.replace('_', '-')} does not go with --env {self.env}. Leave it out.")
+                raise UserError(f"{flag(name)} does not go with --env {self.env}. Leave it out.")
         return replace(
             self,
             model=self.model or ("default" if self.env == "dialogue" else SMALL_MODEL),
@@ -122,10 +123,10 @@ CHANGEABLE = {
     *("ray_address", "device", "validate_every", "test_episodes", "verifier_url", "max_calls", "check_seconds"),
 }
 _OWN_FLAGS = {
-    "dialogue": ("data", "user", "policy", "reward", "dialogue_reward", "utterances"),
+    "dialogue": ("data", "split_seed", "user", "policy", "reward", "dialogue_reward", "utterances"),
     "unique-numbers": ("user", "sizes", "largest", "turns", "balanced", "grader"),
     "math-code": ("data", "verifier_url", "check_seconds"),
-    "task": ("data", "dialogue_reward"),
+    "task": ("data", "split_seed", "dialogue_reward"),
 }
 _AT_LEAST_ONE = (
     "groups turns lora_rank max_new_tokens chunk_tokens concurrency max_calls validate_every validation_episodes"

@@ -29,7 +29,7 @@ class Source(Protocol):
 
 
 def model_spec(settings: GrpoSettings) -> str:
-    return str(paths.SHIPPED_RESPONDER if settings.model == "default" else settings.model)
+    return paths.responder_spec(str(settings.model))
 
 
 def load_adapted(settings: GrpoSettings) -> Adapted:

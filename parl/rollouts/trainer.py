@@ -18,7 +18,8 @@ from parl.batching import model_thread
 from parl.board import Board
 from parl.checkpoints import ModelCheckpoint, optimizer_state, restore_optimizer
 from parl.console import progress_bar
-from parl.files import locked, write_json
+from parl.errors import UserError
+from parl.files import locked
 from parl.licence import rests_on_non_commercial
 from parl.rollouts.closing import closing_table
 from parl.rollouts.journal import group_means, means, report_failures, write_episodes
@@ -59,6 +60,9 @@ class Trainer:
         self._checkpoint, self._worker = ModelCheckpoint(folder, "grpo"), model_thread()
         stack.callback(self._worker.shutdown, cancel_futures=True)
         self._environments = load_environments(settings, self._worker)
+        self._tasks = {split: self._environments.tasks(split) for split in ("train", "validation", "test")}
+        if not (self._tasks["train"] and self._tasks["validation"]):
+            raise UserError("This needs a training task, and a validation task that opens unlike any. Add some.")
         self._worker.submit(self._load).result()
         self._source: Source
         if settings.workers:
@@ -74,7 +78,6 @@ class Trainer:
 
     def _load(self) -> None:
         settings = self._settings
-        self._tasks = {split: self._environments.tasks(split) for split in ("train", "validation", "test")}
         fixed = {name: value for name, value in asdict(settings).items() if name not in CHANGEABLE}
         stored = self._checkpoint.resume(fixed | {"data": getattr(self._environments, "fingerprint", None)})
         self._model = load_adapted(settings)
@@ -107,7 +110,7 @@ class Trainer:
                 await self._source.set_weights(self._kept[kept], progress.step + len(played) + 1)
                 played[name] = await self._held_out(tasks)
             result |= closing_table(played, tasks, self._environments, self._tasks["validation"])
-        write_json(self._folder / runs.RESULTS, result)
+        runs.write_results(self._folder, result)
         return result
 
     async def _steps(self) -> None:
@@ -140,8 +143,8 @@ class Trainer:
         while len(done := [group for group in self._under_way if group.done()]) < settings.groups:
             await asyncio.wait(set(self._under_way) - set(done), return_when=asyncio.FIRST_COMPLETED)
         taken = done[: settings.groups]
-        self._under_way = [group for group in self._under_way if group not in taken]
         played = [trajectory for group in taken for trajectory in group.result()]
+        self._under_way = [group for group in self._under_way if group not in taken]
         write_episodes(self._folder, played)
         report_failures(played)
         fresh = [[e for e in group.result() if e.staleness(progress.step) <= settings.staleness] for group in taken]

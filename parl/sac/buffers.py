@@ -49,4 +49,7 @@ def restore_buffer(buffer: BaseBuffer, tensors: Tensors) -> None:
 
 
 def _arrays(buffer: BaseBuffer) -> Tensors:
-    return {name: value for name, value in vars(buffer).items() if isinstance(value, np.ndarray)}
+    """By names that are part of the checkpoint's format, whatever else SB3 may come to keep."""
+    ending = ("terminal",) if isinstance(buffer, SiblingBuffer) else ("dones", "timeouts")
+    names = "observations", "actions", "rewards", "next_observations", "versions", *ending
+    return {name: getattr(buffer, name) for name in names}

@@ -21,7 +21,7 @@ from parl.comparison import (
 )
 from parl.console import progress_bar
 from parl.envs.world import World
-from parl.files import write_atomically, write_json
+from parl.files import write_atomically
 from parl.history import Opener
 from parl.runs import Run
 
@@ -42,7 +42,7 @@ def close_run(
         summary = summarise(rewards, used, names, best_fixed) | {"comparison": "per-turn", "gamma": settings.gamma}
         samples, by_dialogue = first_dialogues(map(turn_record, turns)), paired_by_opener(chosen, rewards)
     summary |= {"split": split, "timesteps": timesteps}
-    write_json(run.folder / runs.RESULTS, summary | {"by_dialogue": by_dialogue})
+    runs.write_results(run.folder, summary | {"by_dialogue": by_dialogue})
     write_atomically(run.folder / runs.SAMPLES, transcripts(samples).encode())
     return summary
 

@@ -28,12 +28,12 @@ from parl.files import locked
 from parl.history import Opener
 from parl.interrupts import deferred_interrupt
 from parl.policy import Policy
+from parl.preparing import prepare
 from parl.runs import Run
 from parl.sac.branching import BranchingSAC
 from parl.sac.closing import close_run, play_every_prompt
 from parl.sac.learner import PromptSAC
 from parl.sac.notes import Pace, note_usage
-from parl.sac.preparing import prepare
 from parl.sac.ridge import RidgeLearner
 from parl.settings import Settings
 from parl.tensors import joined, part, read_tensors, write_tensors
@@ -42,8 +42,8 @@ from seq2seq.ledger import BudgetSpentError
 log = logging.getLogger(__name__)
 
 
-def train(folder: Path, settings: Settings, trust: bool = True) -> dict[str, Any] | None:
-    """Train or resume the run in `folder`. Returns the closing comparison, unless `eval_dialogues` is 0."""
+def train(folder: Path, settings: Settings, trust: bool = True) -> dict[str, Any]:
+    """Train or resume the run in `folder`. Returns how far it got and, if it was made, the closing comparison."""
     with locked(folder):
         run, world, corpora = prepare(folder, settings, trust)
         openers = {
@@ -57,12 +57,13 @@ def train(folder: Path, settings: Settings, trust: bool = True) -> dict[str, Any
         trainer = Trainer(run, world, openers)
         try:
             trainer.train()
-            return trainer.evaluate() if settings.eval_dialogues else None
+            summary, spent = trainer.evaluate() if settings.eval_dialogues else {}, False
         except BudgetSpentError as stop:
             log.warning("Stopped. %s", stop)
-            return None
+            summary, spent = {}, True
         finally:
             note_usage(world)
+    return summary | {"timesteps": trainer.learner.num_timesteps, "budget_spent": spent}
 
 
 class Trainer:

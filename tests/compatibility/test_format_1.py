@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 import parl
 from parl import cli
 from parl.checks.pictures import logged
+from parl.seeds import derive
 from parl.tensors import read_tensors, write_tensors
 from seq2seq import ModelError
 from seq2seq.ledger import Ledger, Usage
@@ -99,6 +100,7 @@ def make_newer(path):
         ("finetuned/checkpoint.safetensors", FINETUNE),
         ("grpo/checkpoint.safetensors", GRPO),
         ("liked/ratings.json", "evaluate reward --data dialogues.csv --reward ratings --reward-models liked"),
+        ("run/results.json", "evaluate compare run"),
         ("log.sqlite", "evaluate policy --log log.sqlite"),
     ],
 )
@@ -112,3 +114,7 @@ def test_newer_paid_calls_are_refused():
     make_newer(Path("calls.sqlite"))
     with pytest.raises(ModelError, match="Upgrade PARL"):
         Ledger(Path("calls.sqlite"))
+
+
+def test_stored_hashes_are_the_same_in_every_python():
+    assert derive([user("Hi \U0001fa77")], 1) == 6947187966058503702

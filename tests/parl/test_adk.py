@@ -9,7 +9,7 @@ from google.adk.agents import LlmAgent
 
 from parl import grpo, runs, train
 from parl.envs.messages import Step
-from parl.integrations.adk import ParlLlm
+from parl.integrations.adk import ParlLlm, prompt_policy
 from parl.integrations.adk.sessions import Sessions
 from parl.rollouts.settings import GrpoSettings
 from parl.rollouts.source import LocalSource
@@ -147,3 +147,27 @@ def test_without_the_extra_the_flags_say_what_to_install(corpus, scripted, tiny_
         (grpo.main, f"--out {tmp_path / 'b'} --env unique-numbers --model {tiny_models['llama']} --agent adk:m:a"),
     ):
         assert "parl-dialog[adk]" in refusal(capsys, main, *flags.split())
+
+
+def test_the_shipped_responder_gets_the_prompt_where_it_was_tuned_to_and_other_models_in_the_text(shipped, monkeypatch):
+    inputs, sample, sent = [], TokenSampler.sample, []
+
+    def watched(self, requests):
+        inputs.extend(self.tokenizer.decode(request.ids) for request in requests)
+        return sample(self, requests)
+
+    async def serve():
+        sessions = Sessions(f"adk:{HERE}:root_agent", True)
+        await sessions.send(await sessions.open([]), "I lost my job.")
+
+    monkeypatch.setattr(TokenSampler, "sample", watched)
+    callbacks = [prompt_policy(), lambda callback_context, llm_request: sent.extend(llm_request.contents)]
+    agent = LlmAgent(name="friend", model=ParlLlm(model="default", max_new_tokens=2), before_model_callback=callbacks)
+    monkeypatch.setattr(adk_agents, "root_agent", agent)
+    asyncio.run(serve())
+    prompt = shipped.prompts[shipped.choose("I lost my job.")]
+    assert inputs[0].endswith(f"User: I lost my job.<|im_end|>Bot ({prompt}):")
+    assert sent[0].model_dump(exclude_none=True) == {
+        "role": "user",
+        "parts": [{"text": f"I lost my job.\n\n({prompt})"}],
+    }

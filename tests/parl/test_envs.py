@@ -6,7 +6,7 @@ from stable_baselines3.common.env_checker import check_env as check_sb3
 
 from parl.envs.dialogue import DialogueEnv, DialogueVecEnv
 from parl.errors import UserError
-from parl.sac.preparing import prepare
+from parl.preparing import prepare
 from parl.settings import Settings
 from tests.helpers import ScriptedReward
 

@@ -161,3 +161,12 @@ def test_the_same_seed_gives_the_same_run_to_the_bit(commands, tmp_path, monkeyp
         return [(tmp_path / name / file).read_bytes() for file in (runs.POLICY, runs.RESULTS, runs.SAMPLES)]
 
     assert train("one", 3) == (same := train("again", 3)) and train("other seed", 4)[0] != same[0]
+
+
+def test_grpo_stops_saved_and_without_a_traceback_when_its_remote_user_dies(start, tiny_models, server, corpus, folder):
+    healthy = server.answer
+    server.answer = lambda body: (400, {}, {}) if len(server.seen) > 1 else healthy(body)
+    flags = "--utterances 4 --max-new-tokens 3 --validation-episodes 1 --group-size 2 --out".split()  # noqa: SIM905
+    command = "grpo", "--model", tiny_models["llama"], "--user", server.spec, "--data", corpus, *flags, folder
+    status, printed = start(*command).end()
+    assert status == 2 and "gave no reply" in printed and "Saved" in printed and len(server.seen) <= 1 + 8

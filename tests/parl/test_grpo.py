@@ -243,3 +243,17 @@ def test_a_bad_task_is_refused_on_loading(problems, change, cause):
     problems.write_text(problems.read_text() + "\n" + json.dumps(SUM | change))
     with pytest.raises(UserError, match=f"line 5: .*{cause}"):
         read_problems(problems)
+
+
+def test_dialogues_that_all_open_alike_are_refused(tiny_models, tmp_path, capsys):
+    (tmp_path / "d.jsonl").write_text("\n".join(json.dumps(["Hi", "Hello.", f"Thing {n}."]) for n in range(9)))
+    flags = "--model", tiny_models["llama"], "--data", tmp_path / "d.jsonl", "--out", tmp_path / "out"
+    assert "a validation task" in refusal(capsys, grpo.main, *flags)
+
+
+def test_the_grader_never_gets_the_users_key(server, monkeypatch):
+    monkeypatch.setenv("PARL_USER_API_KEY", "sk-user")
+    monkeypatch.setenv("PARL_JUDGE_API_KEY", "sk-judge")
+    server.answer = lambda _: "Score: 5"
+    game(UniqueNumbers.of(GrpoSettings(grader=server.spec), ThreadPoolExecutor(1)), (4,), "There is 1 unique number.")
+    assert server.keys == {("tiny", "Bearer sk-judge")}

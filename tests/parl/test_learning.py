@@ -5,7 +5,7 @@ import pytest
 
 from parl.comparison import interval
 from parl.corpora.loading import mixed_openers
-from parl.sac.preparing import prepare
+from parl.preparing import prepare
 from parl.sac.trainer import Trainer
 from parl.settings import Settings
 from tests.helpers import ScriptedReward

@@ -56,7 +56,7 @@ def test_the_example_learns_within_its_estimate_and_stores_no_key(desk, server, 
 def test_a_spent_budget_stops_the_run_and_the_resume_pays_for_nothing_twice(desk, server, result, tmp_path):
     for limit in (20, 150, 330):  # during validation, training and the closing table
         flags = desk if limit == 20 else ["--run-dir", tmp_path / "run", "--trust"]
-        assert result("train", *flags, "--max-requests", limit) == {} and len(server.seen) == limit
+        assert result("train", *flags, "--max-requests", limit)["budget_spent"] and len(server.seen) == limit
     assert (tmp_path / "run" / runs.POLICY).exists()
     assert result("train", *desk, "--max-requests", 1000)["timesteps"] == 240
     assert len({json.dumps(body) for body in server.seen}) == len(server.seen) == 390
@@ -142,6 +142,10 @@ def test_a_reward_from_ratings_is_learnt_and_chance_is_called_chance(desk, resul
     assert "no better than chance" not in capsys.readouterr().err
     assert result("train", *desk, "--reward", "ratings", "--reward-models", tmp_path / "liked")["dialogues"] == 18
     assert Run.open(tmp_path / "run").non_commercial == []
+    fit_rewards.main(["--data", str(EXAMPLE / "dialogues.csv"), "--out", str(tmp_path / "liked")])
+    assert {"default", "ratings"} < set(
+        parl.load_reward("default + ratings", tmp_path / "liked")(["Hi."], ["Ho."]).parts
+    )
     assert (
         result("evaluate", "reward", "--run-dir", tmp_path / "run")["rewards"]["ratings"]["ratings_auc"]["mean"] > 0.8
     )

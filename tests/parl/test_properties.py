@@ -16,6 +16,7 @@ from evaluation import EvaluationError
 from evaluation.sheets import read_ratings
 from parl import train
 from parl.checks.replies import Replies, parse_history
+from parl.config import config_flags
 from parl.corpora.loading import load_corpus
 from parl.corpora.logs import read_logs
 from parl.envs.math_code import read_problems
@@ -106,7 +107,7 @@ def test_any_file_is_read_or_refused_by_name(folder, content):
         (".csv", lambda path: load_corpus(str(path))),
         (".xlsx", read_logs),
         (".yaml", lambda path: load_prompts(str(path))),
-        (".yaml", train.config_flags),
+        (".yaml", config_flags),
         (".jsonl", read_problems),
         (".csv", lambda path: Replies.read(path, needs=["history"]).histories()),
         (".csv", lambda path: read_ratings({str(path): read_table(path, ["dialogue"])})),

@@ -23,6 +23,14 @@ def settings(tmp_path, text):
 def test_a_config_may_have_blanks_tabs_dashes_and_comments(tmp_path):
     found = settings(tmp_path, "# mine\ngamma:\t0.5 # why\nmax_minutes:\nreward: -1*my:length\nrubric: '- be kind'\n")
     assert (found.gamma, found.max_minutes, found.reward, found.rubric) == (0.5, None, "-1*my:length", "- be kind")
+    found = settings(tmp_path, 'preset: full\ntotal_timesteps:\nrubric: "a\tb"\nrequest_options: {"top_p": 1e-1}')
+    assert (found.total_timesteps, found.rubric, found.request_options) == (120_000, "a\tb", '{"top_p": 0.1}')
+
+
+def test_a_file_in_two_encodings_is_refused(tmp_path):
+    (tmp_path / "d.txt").write_bytes("I’m here 🙂\n".encode() + "café".encode("cp1252"))
+    with pytest.raises(UserError, match="line 2: this is not UTF-8"):
+        read_logs(tmp_path / "d.txt")
 
 
 @pytest.mark.parametrize(
@@ -37,8 +45,12 @@ def test_a_config_may_have_blanks_tabs_dashes_and_comments(tmp_path):
         ("[" * 5000, "nested more than"),
         ("#" * 2_000_001, "larger than 2,000,000 bytes"),
         ("gamma: 0,5", "c.yaml, line 1"),
+        ("max_cost: 1\nmax-cost: 5", "line 2: 'max-cost' repeats"),
+        ("personas:\n- Anna: a nurse", "line 1: put a text with a colon"),
+        ("system_prompt: [Be brief]", "in quotes"),
+        ('rubric: "\\U0011FFFF"', "not valid YAML"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_bad_config_is_explained(tmp_path, capsys, text, cause):
     (tmp_path / "c.yaml").write_text(text)
@@ -53,8 +65,7 @@ def test_ones_own_corpus_keeps_its_spelling(tmp_path):
 
 
 def test_an_emoji_is_a_reply_and_half_of_one_is_no_question():
-    assert parl.load_reward()(["I passed!"] * 2, ["🎉", "…"]).total.argmax() == 0
-    assert parl.load_reward()(["I passed!"], ["🎉"]).total[0] > 0
+    assert (parl.load_reward()(["I passed!"] * 3, ["🎉", "…", "\ufffd"]).total > 0).tolist() == [True, False, False]
     assert as_history("\ud83d\ude42 \ud83d")[0]["content"] == "🙂 \ufffd"
 
 

@@ -35,6 +35,7 @@ def test_a_run_holds_its_table_logs_and_samples(flags, tmp_path, capsys):
     assert "test day" in (folder / runs.SAMPLES).read_text()
     logged = EventAccumulator(str(folder / runs.LOGS)).Reload().Tags()["scalars"]
     assert {"reward/total", "reward/question", "train/entropy", "train/critic_loss", "prompt_use/ask"} <= set(logged)
+    assert (folder / runs.POLICY).stat().st_mode == (folder / runs.CONFIG).stat().st_mode
     config = json.loads((folder / runs.CONFIG).read_text())
     assert config["format_version"] == 1 and config["data"][0]["name"] == "openers"
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from parl import paths
 from parl.errors import UserError
-from parl.infer import open_run
-from parl.runs import CALLS, Run
+from parl.runs import CALLS, Run, open_run
 from seq2seq.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -83,7 +81,7 @@ class RunCommand(ModelUse, Command):
 def corpora_of(run: "Run", data: tuple[str, ...]) -> "list[Corpus]":
     from parl.corpora.loading import load_corpus
 
-    own = (None,) if run.folder.resolve() == paths.SHIPPED_AGENT else run.settings.data
+    own = (None,) if run.is_shipped else run.settings.data
     corpora = [load_corpus(each, run.settings.split_seed) for each in data or own]
     log.info("Data: %s.", ", ".join(corpus.name for corpus in corpora))
     return corpora

@@ -48,6 +48,7 @@ class Policy(RunCommand):
             raise UserError("--closeness needs human replies, and this corpus has only openers. Give another --data.")
         result = check_policy(run, world, validation, openers, self.seed)
         del result["by_dialogue"]
+        result["split"] = self.split
         result["by_news"] = feeling_by_news(world.agent, sample_contexts(corpora, self.split, 10**4, opening=True))
         if self.closeness:
             result["closeness"] = closeness_to_people(world.agent, answered, result["best_fixed_prompt"], self.seed)

@@ -4,13 +4,14 @@ import logging
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import tyro
 
 from parl.checks.commands.base import Command, ModelUse, Outcome, corpora_of, nested
 from parl.errors import UserError
-from parl.infer import open_run
+from parl.runs import open_run
+from seq2seq import SMALL_MODEL
 
 if TYPE_CHECKING:
     from parl.checks.replies import Replies
@@ -51,11 +52,12 @@ class Responses(ModelUse, ReplyColumns):
     sample: int | None = None
     """Use this many rows, drawn by the seed. Default: all of a file, or 1,000 contexts of --data."""
     run_dir: Path | None = None
-    """First add this run's replies, to the file's histories or to the test contexts of --data."""
+    """First add this run's replies, to the file's histories or to the held-out contexts of --data."""
     data: tuple[str, ...] = ()
+    split: Literal["test", "validation"] = "test"
     out: Path | None = None
     """Where the table with the generated replies goes. Default: replies.csv in the run's folder."""
-    fed_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    fed_model: str = SMALL_MODEL
     """The causal model for the fed metric. The published one is microsoft/DialoGPT-large."""
     follow_ups: Path | None = None
     """Your own for the fed metric, in YAML: `quality: {positive: [text, …], negative: [text, …]}`."""
@@ -123,9 +125,11 @@ class Responses(ModelUse, ReplyColumns):
         from parl.checks.replies import Replies
 
         assert run
-        answered = [each for each in sample_contexts(corpora_of(run, self.data), "test", 10**6) if each.human_reply]
+        answered = [each for each in sample_contexts(corpora_of(run, self.data), self.split, 10**6) if each.human_reply]
         if not answered:
-            raise UserError("The test split has only openers. Give --data a corpus with replies to compare with.")
+            raise UserError(
+                f"The {self.split} split has only openers. Give --data a corpus with replies to compare with."
+            )
         return Replies.of_contexts(answered[: self.sample or DEFAULT_CONTEXTS])
 
     def _generate(self, run: "Run", replies: "Replies") -> None:

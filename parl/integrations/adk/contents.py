@@ -6,12 +6,20 @@ from typing import Any
 
 from google.adk.models import LlmRequest
 from google.genai import types
+from pydantic import Field
 
 from parl.history import History, as_text, message
 from seq2seq import ModelError
 
 _TOOLS = 'You may call a tool by writing <tool_call>{"name": NAME, "arguments": {...}}</tool_call>. The tools:'
 _CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
+
+
+class Prompted(types.Content):
+    """A copy of the user's message that the prompt closes. Other models see only that text."""
+
+    plain: types.Content = Field(exclude=True)
+    prompt: str = Field(exclude=True)
 
 
 def _json(value: Any) -> str:

@@ -11,7 +11,7 @@ from google.genai.types import GenerateContentResponseUsageMetadata as Usage
 
 from parl import paths
 from parl.batching import model_thread
-from parl.integrations.adk.contents import as_content, as_message, as_messages
+from parl.integrations.adk.contents import Prompted, as_content, as_message, as_messages
 
 if TYPE_CHECKING:
     from parl.rollouts.actor import Actor
@@ -23,7 +23,11 @@ async def answer(actor: "Actor", request: LlmRequest) -> LlmResponse:
     def as_quoted(text: str) -> str:
         return as_message(as_content(text, request.tools_dict))["content"]
 
-    (reply,) = await actor.aact(as_messages(request), restate=as_quoted)
+    messages, prompt = as_messages(request), ""
+    if request.contents and isinstance(last := request.contents[-1], Prompted) and not request.tools_dict:
+        # The model's own format places the prompt. Beside tools it stays in the text, which later calls extend.
+        messages[-1], prompt = as_message(last.plain), last.prompt
+    (reply,) = await actor.aact(messages, prompt, as_quoted)
     read, wrote = reply["tokens"]
     usage = Usage(prompt_token_count=read, candidates_token_count=wrote, total_token_count=read + wrote)
     return LlmResponse(content=as_content(reply["content"], request.tools_dict), usage_metadata=usage)
@@ -55,6 +59,6 @@ def _serving_actor(spec: str, temperature: float, max_new_tokens: int, device: s
     from seq2seq.models import load_model
     from seq2seq.responder import Sampling
 
-    local = load_model(str(paths.SHIPPED_RESPONDER) if spec == "default" else spec)
+    local = load_model(paths.responder_spec(spec))
     client = FrozenClient(local, Sampling(temperature or 1, max_new_tokens=max_new_tokens), device, precision, WORKER)
     return Actor(client, Continuer(local, max_new_tokens), secrets.randbits(63), greedy=not temperature, record=False)

@@ -14,7 +14,7 @@ from google.genai import types
 import parl
 from parl.batching import Batcher
 from parl.history import History, message
-from parl.integrations.adk.contents import spoken_text
+from parl.integrations.adk.contents import Prompted, spoken_text
 from parl.integrations.adk.llm import WORKER
 from parl.prompts.sets import text_to_send
 from seq2seq.formats import with_prompt
@@ -77,6 +77,5 @@ def _add_prompt(request: LlmRequest, prompt: str) -> None:
     if prompt and said:
         old = request.contents[said[-1]]
         others = [part for part in old.parts or () if not part.text]
-        request.contents[said[-1]] = types.Content(
-            role="user", parts=[*others, types.Part(text=with_prompt(spoken_text(old), prompt))]
-        )
+        parts = [*others, types.Part(text=with_prompt(spoken_text(old), prompt))]
+        request.contents[said[-1]] = Prompted(role="user", parts=parts, plain=old, prompt=prompt)

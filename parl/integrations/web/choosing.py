@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 class Chooser:
     def __init__(self, agent: Agent, options: "Options", worker: Executor) -> None:
-        self._agent, self._options, self._policy = agent, options, Batcher(self._decide, worker, patience=0.02)
+        self._agent, self._options, self._policy = agent, options, Batcher(self._decide, worker)
         self.log = FeedbackLog(options.log, create=True) if options.log else None
 
     async def __call__(self, history: History, request: ChatRequest) -> tuple[Decision, Choice]:

@@ -1,7 +1,6 @@
 """Replies from a local responder, in the protocol's shapes."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from parl.batching import Batcher
 from parl.history import History
 from parl.integrations.web.protocol import ApiError, ChatRequest
 from parl.prompts.spaces import Choice
-from parl.seeds import derive
+from parl.seeds import candidate_seeds, reply_seed
 from seq2seq import ModelError
 from seq2seq.responder import Completion, Request, Sampling
 
@@ -34,7 +33,7 @@ class _Job:
 class LocalReplies:
     def __init__(self, agent: Agent, sampling: Sampling, max_tokens: int, worker: Executor) -> None:
         self._agent, self._sampling, self._max_tokens = agent, sampling, max_tokens
-        self._write = Batcher(self._speak, worker, patience=0.005)
+        self._write = Batcher(self._speak, worker, patience=0.2)
 
     def check(self, asked: ChatRequest) -> None:
         others = asked.model_extra or {}
@@ -86,9 +85,7 @@ class LocalReplies:
         given = asked.model_dump(include=_SAMPLING_FIELDS, exclude_none=True)
         sampling = replace(self._sampling, max_new_tokens=min(length, self._max_tokens), **given)
         stops = list(filter(None, [asked.stop] if isinstance(asked.stop, str) else asked.stop or []))
-        # Seeded as `Agent.reply` seeds, so that the two give the same text.
-        first = secrets.randbits(63) if asked.seed is None else derive(asked.seed, history)
-        seeds = [derive(first, number) if number else first for number in range(asked.n or 1)]
+        seeds = candidate_seeds(reply_seed(asked.seed, history), asked.n or 1)
         return [_Job(replace(self._agent.request(history, choice, seed), sampling=sampling), stops) for seed in seeds]
 
     async def _run(self, jobs: Sequence[_Job]) -> list[Completion]:

@@ -114,7 +114,7 @@ def _uses_scorer(settings: Settings) -> bool:
 
 def _non_commercial_parts(settings: Settings, corpora: list[Corpus]) -> list[str]:
     def card(spec: str) -> Path:
-        return (paths.SHIPPED_RESPONDER if spec == "default" else Path(spec)) / CARD
+        return Path(paths.responder_spec(spec), CARD)
 
     rewards = [scorer.CARD] * _uses_scorer(settings) + [ratings.CARD] * ("ratings" in parse_terms(settings.reward))
     parts = {
