@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -42,7 +43,7 @@ def test_the_wheel_holds_the_tracked_packages_and_the_bundle_and_nothing_else(wh
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.release)])
 def test_it_chats_trains_resumes_and_evaluates(source, wheel, shipped, tmp_path):
     shipped.reply("Hello.")  # puts the models into the cache
-    variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "HF_HUB_OFFLINE")}
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "HF_HUB_OFF"))}
     venv.create(tmp_path / "environment", with_pip=True)
     scripts = tmp_path / "environment" / ("Scripts" if os.name == "nt" else "bin")
     package = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
@@ -76,3 +77,4 @@ def test_it_chats_trains_resumes_and_evaluates(source, wheel, shipped, tmp_path)
     assert printed(own.parent, "python", "-m parl.evaluate responses replies.csv --metrics length --json")["rows"] == 1
     refused = subprocess.run([scripts / "parl", "serve"], cwd=empty, env=variables, capture_output=True, check=False)
     assert refused.returncode == 2 and b"parl-dialog[serve]" in refused.stderr
+    shutil.rmtree(tmp_path / "environment")  # 2 GB
