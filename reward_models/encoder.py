@@ -92,7 +92,10 @@ def _load(name: str, revision: str | None, device: str) -> Any:
     # The cache first: asking the Hub about files already on disk costs seconds, and minutes without a network.
     for cached in (True, False):
         try:
-            return SentenceTransformer(name, revision=revision, device=device, local_files_only=cached)
+            adapter = {"adapter_kwargs": {"local_files_only": cached}}  # the look for one ignores the option itself
+            return SentenceTransformer(
+                name, revision=revision, device=device, local_files_only=cached, model_kwargs=adapter
+            )
         except (OSError, ValueError, TypeError) as error:
             cause = str(error).strip().partition("\n")[0][:200]
     raise RewardError(f"Cannot load the sentence encoder '{name}'. Its first use needs a network. Cause: {cause}")

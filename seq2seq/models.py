@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -77,12 +77,18 @@ def _load(spec: str, revision: str | None, merge: bool) -> LocalModel:
     if Path(source).is_dir():  # an adapter that is saved later must find it from any working directory
         source = str(Path(source).resolve())
 
-    config = _cached_first(AutoConfig.from_pretrained, source, revision=revision)
+    config = _cached_first(partial(AutoConfig.from_pretrained, source, revision=revision))
     tokenizer = _load_tokenizer(source, revision)
     kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     if any(hasattr(config, f"{sense}_config") for sense in ("vision", "audio")):
         kind = AutoModelForMultimodalLM
-    model = _cached_first(kind.from_pretrained, source, revision=revision, dtype=torch.float32)
+
+    def weights(local_files_only: bool) -> Any:
+        # The look for an adapter takes its own copy of the option. Without it, it retries for 23 s when offline.
+        where = {"revision": revision, "local_files_only": local_files_only}
+        return kind.from_pretrained(source, dtype=torch.float32, adapter_kwargs=where, **where)
+
+    model = _cached_first(weights)
     if adapter.is_file():
         from peft import PeftModel
 
@@ -111,12 +117,12 @@ def _load_tokenizer(source: str, revision: str | None) -> Any:
     raise ValueError("its tokenizer's files are missing")
 
 
-def _cached_first(from_pretrained: Callable[..., Any], source: str, **options: Any) -> Any:
+def _cached_first(load: Callable[..., Any]) -> Any:
     """Asking the Hub about files already on disk costs seconds, and minutes without a network."""
     try:
-        return from_pretrained(source, local_files_only=True, **options)
+        return load(local_files_only=True)
     except (OSError, ValueError):
-        return from_pretrained(source, **options)
+        return load(local_files_only=False)
 
 
 def cached_commit(source: str, revision: str | None = None) -> str | None:

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import huggingface_hub
 import pytest
 
 import parl
@@ -12,7 +13,9 @@ from parl import cli, evaluate, fit_rewards, infer, paths
 from parl.corpora.loading import load_corpus
 from parl.errors import UserError
 from parl.safety import HELP_POINTER
+from reward_models.scorer import Scorer
 from seq2seq import responder
+from seq2seq.models import load_model
 from tests.helpers import ROOT, assistant, refusal, shared, user
 
 TURNS = ["I lost my job today.", "What happened?", "The shop closed."]
@@ -166,3 +169,10 @@ def test_fit_rewards_on_a_slice_of_the_real_data(tmp_path, capsys):
     real, echo = parl.load_reward(folder="fitted")([TURNS] * 2, ["I'm sorry. What will you do now?", TURNS[-1]]).total
     assert real > echo
     assert "already holds weights" in refusal(capsys, fit_rewards.main, "--out", "fitted")
+
+
+def test_cached_models_load_without_a_word_to_the_hub(shipped, monkeypatch):
+    shipped.reply("Hello.")
+    huggingface_hub.close_session()
+    monkeypatch.setattr("socket.getaddrinfo", lambda *where, **_: pytest.fail(f"It looked up {where}."))
+    assert load_model(str(paths.SHIPPED_RESPONDER)).revision and Scorer.load(paths.SHIPPED_REWARDS).encoder.revision
