@@ -111,10 +111,8 @@ def read_yaml_nodes(path: Path) -> Any:
     except UserError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        mark, cause = (
-            getattr(error, "problem_mark", None),
-            getattr(error, "problem", None) or getattr(error, "reason", error),
-        )
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or getattr(error, "reason", error)
         raise UserError(
             f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML or JSON ({cause}). Put a text that "
             "holds a colon or starts with a symbol in quotes; for a Windows path, single ones."

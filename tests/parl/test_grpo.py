@@ -1,6 +1,7 @@
 """The GRPO command and its environments."""
 
 import asyncio
+import itertools
 import json
 import shutil
 import socket
@@ -257,3 +258,20 @@ def test_the_grader_never_gets_the_users_key(server, monkeypatch):
     server.answer = lambda _: "Score: 5"
     game(UniqueNumbers.of(GrpoSettings(grader=server.spec), ThreadPoolExecutor(1)), (4,), "There is 1 unique number.")
     assert server.keys == {("tiny", "Bearer sk-judge")}
+
+
+def test_a_warm_start_that_is_broken_off_ends_as_an_unbroken_one(tiny_models, result, tmp_path, capsys, monkeypatch):
+    def failing(self, task):
+        if next(calls) == 2:
+            raise UserError("gone")
+        return demonstrate(self, task)
+
+    flags = f"grpo --model {tiny_models['llama']} --env unique-numbers --sizes 1 2 --turns 1 --max-new-tokens 2 "
+    flags += "--warm-start 4 --groups 1 --steps 0 --validation-episodes 1 --test-episodes 0 --out"
+    result(*flags.split(), tmp_path / "unbroken")
+    calls, demonstrate = itertools.count(), UniqueNumbers.demonstrate
+    monkeypatch.setattr(UniqueNumbers, "demonstrate", failing)
+    assert "gone" in refusal(capsys, grpo.main, *flags.split()[1:], tmp_path / "out")
+    result(*flags.split(), tmp_path / "out")
+    one, other = (read_tensors(tmp_path / name / runs.CHECKPOINT)[0] for name in ("unbroken", "out"))
+    assert next(calls) == 5 and all(np.array_equal(one[name], other[name]) and one[name].any() for name in one)

@@ -80,3 +80,11 @@ def test_the_split_follows_its_seed_loses_nothing_and_leaks_nothing(tmp_path):
     topics = [[turns[2] for turns in one.dialogues(split)] for split in ("train", "validation", "test")]
     assert list(map(len, topics)) == [28, 6, 6] and sum(len(set(each)) for each in topics) == 20
     assert len(mixed_openers([one], "test", whole=True)) == 3 and not mixed_openers([one], "test")
+
+
+def test_a_reply_may_stand_beside_its_messages(tmp_path):
+    record = {"messages": [{"role": "user", "content": "Hi."}], "response": "Hello.", "rating": "down"}
+    (tmp_path / "d.jsonl").write_text(f"{json.dumps(record)}\n" * 2)
+    assert [(each.utterances, each.ratings) for each in read_logs(tmp_path / "d.jsonl")] == [
+        (["Hi.", "Hello."], (0, -1))
+    ] * 2
