@@ -1,6 +1,7 @@
 """Do time and memory grow faster than the input? Each case runs at a usual size and at ten times that."""
 
 import csv
+import gc
 import io
 import itertools
 import json
@@ -112,6 +113,7 @@ def measure() -> None:
         cases = _cases(Path(folder))
         for name, (size, case) in cases.items():
             case(size)()
+            gc.freeze()  # or a collection that walks all the libraries' objects would fall on one size by chance
             usual, large = (median(_seconds(case(each)) for _ in range(ROUNDS)) for each in (size, 10 * size))
             memory = _peak_bytes(case(10 * size)) / _peak_bytes(case(size))
             rows.append((name, f"{size:,}", f"{usual:.2f}", f"{large / usual:.1f}", f"{memory:.1f}"))

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import yaml
 from parl.errors import UserError
 from parl.history import as_text
 
-MAX_YAML_BYTES, MAX_YAML_DEPTH = 2_000_000, 20
+MAX_YAML_BYTES, MAX_YAML_NODES, MAX_YAML_DEPTH = 2_000_000, 5000, 20
 _HASH_IN_TEXT = re.compile(r" +#\w")
 
 
@@ -65,10 +66,14 @@ def read_json_values(path: Path) -> list[tuple[int, Any]]:
 class _Composer(yaml.SafeLoader):
     def __init__(self, text: str, path: Path) -> None:
         super().__init__(text)
-        self._text, self._path, self._depth = text, path, 0
+        self._text, self._path, self._depth, self._numbers = text, path, 0, count(1)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         where = f"{self._path}, line {self.peek_event().start_mark.line + 1}"
+        if next(self._numbers) > MAX_YAML_NODES:
+            raise UserError(
+                f"{where}: over {MAX_YAML_NODES:,} names and values, the limit for such a file. Shorten it."
+            )
         if self._depth == MAX_YAML_DEPTH:
             raise UserError(f"{where}: nested more than {MAX_YAML_DEPTH} deep. Close the brackets.")
         aliased, self._depth = self.check_event(yaml.AliasEvent), self._depth + 1

@@ -49,8 +49,9 @@ def test_a_file_in_two_encodings_is_refused(tmp_path):
         ("personas:\n- Anna: a nurse", "line 1: put a text with a colon"),
         ("system_prompt: [Be brief]", "in quotes"),
         ('rubric: "\\U0011FFFF"', "not valid YAML"),
+        ("personas:" + "\n- x" * 10**5, "line 4999: over 5,000 names and values"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_config_is_explained(tmp_path, capsys, text, cause):
     (tmp_path / "c.yaml").write_text(text)
