@@ -44,13 +44,21 @@ class PromptSAC(SAC):
 
     def step(self) -> None:
         """Play a turn of every dialogue, then learn. Seeding by the step makes a resumed run equal an unbroken one."""
-        seed = derive(self.settings.seed, self.num_timesteps) % 2**32
-        np.random.seed(seed)
-        torch.manual_seed(seed)
-        self.action_space.seed(seed)
+        self._reseed("act")
         self.acting_version = self.num_timesteps
         self._last_obs = self.dialogues.observe() if self.dialogues.episodes else self.dialogues.reset()
         self.learn(1, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+
+    def collect_rollouts(self, *arguments: Any, **options: Any) -> Any:
+        collected = super().collect_rollouts(*arguments, **options)
+        self._reseed("learn")  # a model that was loaded on first use has drawn from the same generators
+        return collected
+
+    def _reseed(self, purpose: str) -> None:
+        seed = derive(self.settings.seed, self.num_timesteps, purpose) % 2**32
+        np.random.seed(seed)
+        torch.manual_seed(seed)
+        self.action_space.seed(seed)
 
     def behaviour(self) -> Tensors | None:
         """The policy with its noise, for workers to act by; None until learning starts."""

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import parl
@@ -55,7 +56,9 @@ def test_a_run_holds_its_table_logs_and_samples(flags, tmp_path, capsys):
         ["--learner", "ridge", "--branches", "1"],
     ],
 )
-def test_a_resumed_run_equals_an_unbroken_one(flags, tmp_path, extra):
+def test_a_resumed_run_equals_an_unbroken_one(flags, scripted, tmp_path, extra, monkeypatch):
+    # Like an adapter's, its loading draws random numbers; on a resume that happens within the first step.
+    monkeypatch.setattr("seq2seq.responder.load", lambda *_: (torch.rand(1), np.random.rand(), scripted)[2])
     train.main([*flags, *extra, "--total-timesteps", "96", "--run-dir", str(tmp_path / "unbroken")])
     train.main([*flags, *extra, "--total-timesteps", "48"])
     train.main(["--run-dir", str(tmp_path / "run"), "--total-timesteps", "96"])
