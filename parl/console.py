@@ -51,4 +51,5 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
 
 
 def with_interval(figure: dict[str, float] | None, style: str = ".3f") -> str:
+    style = style.replace(".", "z.")  # never -0.000
     return f"{figure['mean']:{style}} [{figure['low']:{style}}, {figure['high']:{style}}]" if figure else ""

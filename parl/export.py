@@ -34,6 +34,7 @@ def export(run_dir: Path, target: Path, /) -> None:
     data = [corpus | {"source": corpus["name"]} for corpus in run.data]
     exported = replace(run, folder=target, settings=settings, data=data)
     replace(exported, weights=exported.current_weights()).write_config()
+    print(f"The agent is in {target}.")
 
 
 @command()

@@ -90,6 +90,8 @@ def _resume(tuner: Tuner, checkpoint: ModelCheckpoint) -> None:
 
 def _steps(tuner: Tuner, checkpoint: ModelCheckpoint) -> None:
     now, saved_at = tuner.progress, tuner.progress.seconds
+    if not now.step:
+        log.info("Measuring the validation loss, then tuning")
     with progress_bar("Fine-tuning", 1.0, now.done) as show, deferred_interrupt() as interrupted:
         while now.done < 1:
             tuner.step()

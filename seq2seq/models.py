@@ -58,6 +58,10 @@ def load_model(spec: str, revision: str | None = None, merge: bool = True) -> Lo
         raise
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0][:200]
+        if Path(spec).is_dir() and not any(Path(spec).glob("*config.json")):
+            cause = "that folder holds no model. If its training was broken off, run that command again."
+        elif not Path(spec).exists() and Path(spec).parent.name and Path(spec).parent.is_dir():
+            cause = "there is no such folder."
         raise ModelError(
             f"Cannot load the model '{spec}'. Give the id of a text-generation model on the Hugging Face Hub "
             f"(its first use needs a network), or a folder that holds one. Cause: {cause}"

@@ -48,5 +48,9 @@ def print_closing(result: dict[str, Any]) -> None:
             for name, label in LABELS.items()
             if name in figures["intervals"]
         ]
-        print_table(f"{result['episodes']} test episodes, greedy", ("", f"{measure.title()} [95%]", "Gain [95%]"), rows)
+        print_table(
+            f"{measure.title()} in {result['episodes']} test episodes, greedy",
+            ("", f"{measure.title()} [95%]", "Gain [95%]"),
+            rows,
+        )
     print(f"Episodes: {result['counts']}. The weights of step {result['best_step']} were best on validation.")

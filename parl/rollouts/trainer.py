@@ -102,7 +102,7 @@ class Trainer:
             for group in self._under_way:
                 group.cancel()
             await self._on_worker(self._save)  # after any update that is under way
-            log.info("Saved %s at step %d. The same command resumes it.", self._folder, progress.step)
+            log.info("Saved %s at step %d of %d.", self._folder, progress.step, settings.steps)
         result = {"steps": progress.step, "best_step": progress.best_step, "counts": progress.counts}
         if tasks := self._tasks["test"][: settings.test_episodes]:
             played: dict[str, list[Trajectory]] = {}

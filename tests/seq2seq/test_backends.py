@@ -79,3 +79,9 @@ def test_cuda_agrees_with_the_cpu(tiny_models):
     )
     assert on_cpu == on_gpu
     assert load(tiny_models["llama"], greedy, "cuda").precision in ("bf16", "fp16")
+
+
+def test_a_folder_without_a_model_is_named_as_such(tmp_path):
+    for folder, cause in ((tmp_path, "holds no model"), (tmp_path / "gone", "no such folder")):
+        with pytest.raises(ModelError, match=cause):
+            load(str(folder))
