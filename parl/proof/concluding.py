@@ -79,9 +79,9 @@ def _harm(evidence: Evidence, lost_to: list[str]) -> Conclusion:
 
 def _unsettled(evidence: Evidence) -> Conclusion:
     finding = f"The policy is not shown to beat {evidence.fixed}."
-    certainty = f"It may be better or worse: {_interval(evidence, evidence.gain)}."
+    certainty = f"In the training reward it may be better or worse: {_interval(evidence, evidence.gain)}."
     if evidence.gain.low == evidence.gain.high:
-        certainty = f"The two earned the same in each of {evidence.dialogues:,} {evidence.split} dialogues."
+        certainty = f"The training reward was the same in each of {evidence.dialogues:,} {evidence.split} dialogues."
     next_step = f"Use that prompt for now. To find a gain, {_TRY_AGAIN}."
     needed = _dialogues_needed(evidence)
     if needed:
@@ -94,7 +94,7 @@ def _needs_whole_dialogues(evidence: Evidence) -> Conclusion:
     return Conclusion(
         "open",
         f"Turn by turn the policy {standing} {evidence.fixed}, but it may give up reward now for more later.",
-        f"Single turns cannot settle this. For them, {_interval(evidence, evidence.gain)}.",
+        f"Single turns cannot settle this. For their training reward, {_interval(evidence, evidence.gain)}.",
         "Compare whole dialogues with `parl evaluate policy`.",
     )
 

@@ -35,6 +35,7 @@ def test_the_conclusion_follows_the_interval(policy, kind, finding, next_step):
     assert finding in comparison.verdict
     assert next_step in comparison.conclusion.next_step
     assert f"from {comparison.gain.low:+.3f} to {comparison.gain.high:+.3f}" in comparison.conclusion.certainty
+    assert "in the training reward" in f"{comparison.verdict} {comparison.conclusion.certainty}".lower()
 
 
 def test_losing_to_no_prompt_is_harm_even_if_the_fixed_prompt_is_beaten():
