@@ -35,15 +35,17 @@ CHANCE = 0.5  # as an AUC
 _LOW_END = re.compile(r"interval \[([\d.]+),")  # in the name of a held-out measure
 
 
-def warn_if_chance(held_out: Iterable[Mapping[str, object]], folder: Path) -> None:
-    """Warn if the held-out results in a card show a model that may be no better than chance."""
+def warn_if_chance(held_out: Iterable[Mapping[str, object]], folder: Path) -> list[str]:
+    """Warn if the held-out results in a card show a model that may be no better than chance. Return any warning."""
     low_ends = (_LOW_END.search(str(result["measure"])) for result in held_out)
-    if any(float(low[1]) <= CHANCE for low in low_ends if low):
-        log.warning(
-            "Warning: the reward in %s is no better than chance on held-out ratings, so a policy learns noise from it. "
-            "Collect more ratings, or use another reward.",
-            folder,
-        )
+    if all(float(low[1]) > CHANCE for low in low_ends if low):
+        return []
+    warning = (
+        f"Warning: the reward in {folder} is no better than chance on held-out ratings, so a policy learns noise from "
+        "it. Collect more ratings, or use another reward."
+    )
+    log.warning(warning)
+    return [warning]
 
 
 class Rated(NamedTuple):
@@ -61,7 +63,8 @@ class RatingsModel:
     `tensors` holds `weights` and `bias`, and the `_mean` and `_axes` of both `heard` and `reply`.
     """
 
-    def __init__(self, embed: Memory, tensors: dict[str, np.ndarray]) -> None:
+    def __init__(self, embed: Memory, tensors: dict[str, np.ndarray], warnings: Sequence[str] = ()) -> None:
+        self.warnings = warnings
         self._embed = embed
         self._tensors = tensors
 
@@ -113,14 +116,15 @@ class RatingsModel:
         """Return the model in `folder`, with its encoder on `device`."""
         try:
             name, revision = encoder_named_in(folder / CARD)
-            warn_if_chance(json.loads((folder / CARD).read_text(encoding="utf-8")).get("held_out", ()), folder)
+            card = json.loads((folder / CARD).read_text(encoding="utf-8"))
+            warnings = warn_if_chance(card.get("held_out", ()), folder)
             tensors = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
         except (OSError, json.JSONDecodeError, KeyError, SafetensorError) as error:
             raise RewardError(
                 f"{folder} holds no usable reward from ratings ({error}). Make one with "
                 "`parl fit_rewards --from-ratings`, and give its folder as --reward-models."
             ) from error
-        return cls(Memory(Encoder(name, revision, device)), tensors)
+        return cls(Memory(Encoder(name, revision, device)), tensors, warnings)
 
     def files(self, notes: Mapping[str, object]) -> dict[str, bytes]:
         """Return the files that `load` reads, by name. `notes` go into the card."""

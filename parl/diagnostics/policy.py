@@ -35,6 +35,7 @@ class PolicyCheck:
     second_opinion: SecondOpinion | None = field(metadata=OMIT_IF_NONE)
     study: Study | None = field(metadata=OMIT_IF_NONE)
     histories: list[History] = field(metadata=NOT_DUMPED)  # real ones, on which a page plots the policy's choices
+    reward_warnings: list[str] = field(metadata=NOT_DUMPED)
 
 
 def check_policy(run: Run, options: PolicyOptions) -> PolicyCheck:
@@ -58,10 +59,12 @@ def check_policy(run: Run, options: PolicyOptions) -> PolicyCheck:
     closeness = None
     if options.closeness:
         closeness = closeness_to_people(world.agent, answered, comparison.best_fixed_prompt, options.seed)
-    study = _write_pairs(comparison, options.sheets, options.seed) if options.sheets else None
     opinion = ask_second_opinion(judge, pairs_of(comparison)) if judge else None
+    # The sheets come last: left by a check that ran out of budget, they would make its rerun refuse the folder.
+    study = _write_pairs(comparison, options.sheets, options.seed) if options.sheets else None
     histories = [context.history for context in contexts]
-    return PolicyCheck(comparison, comparison.samples, by_news, closeness, opinion, study, histories)
+    warnings = world.reward.warnings
+    return PolicyCheck(comparison, comparison.samples, by_news, closeness, opinion, study, histories, warnings)
 
 
 def _write_pairs(comparison: Comparison, folder: Path, seed: int) -> Study:

@@ -68,6 +68,7 @@ class Term(ABC):
     needs = Need.NOTHING
     # The lowest and the highest score. A blank reply gets the worse of them, or without them the worst in its batch.
     bounds: tuple[float, float] | None = None
+    warnings: Sequence[str] = ()  # what the reader of any result that it scored must know
 
     def __init__(self, name: str, sources: Sources) -> None:
         self.name = name

@@ -28,6 +28,7 @@ class HistoryReward:
     def __init__(self, name: str, summands: Sequence[Summand]) -> None:
         self.name = name
         self._summands = summands
+        self.warnings = [warning for summand in summands for warning in summand.term.warnings]
         self.needs = Need.NOTHING
         for summand in summands:
             self.needs |= summand.term.needs

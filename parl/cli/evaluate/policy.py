@@ -55,6 +55,7 @@ def _report(check: PolicyCheck) -> Report:
 
 
 def _notes(check: PolicyCheck) -> Iterator[str]:
+    yield from check.reward_warnings
     if check.second_opinion and check.second_opinion.unreadable:
         yield f"The second opinion gave no score for {check.second_opinion.unreadable} dialogues, which are left out."
     if check.study:

@@ -13,6 +13,7 @@ class Ratings(Term):
     def __init__(self, name: str, sources: Sources) -> None:
         super().__init__(name, sources)
         self._model = sources.ratings_model()
+        self.warnings = self._model.warnings
 
     def score(self, turns: Turns) -> Scores:
         """Return the model's probability for each reply."""

@@ -77,11 +77,12 @@ def test_the_verdict_follows_the_judge_and_not_the_reward(run):
 def test_the_command_asks_blind_within_its_budget_and_writes_sheets(run, server, result, tmp_path, capsys):
     server.answer = lambda body: "Score: 3"
     flags = ["policy", "--run-dir", run, "--trust", "--second-opinion", server.spec]
+    flags += ["--sheets", tmp_path / "sheets"]
     assert "budget is spent" in refusal(capsys, evaluate.main, *flags, "--max-requests", 2)
-    found = result("evaluate", *flags, "--sheets", tmp_path / "sheets")
+    found = result("evaluate", *flags)
     assert found["second_opinion"]["ties"] == 6 and len(server.seen) == 2 * 3
     assert not re.search("policy|fixed", str([body["messages"] for body in server.seen]))
 
     sheet = pd.read_csv(tmp_path / "sheets" / "rater_1.csv")
     assert len(sheet) == 6 and "Assistant: You said to" in sheet.to_csv() and "policy" not in sheet.to_csv()
-    assert "may hold ratings" in refusal(capsys, evaluate.main, *flags, "--sheets", tmp_path / "sheets")
+    assert "may hold ratings" in refusal(capsys, evaluate.main, *flags)

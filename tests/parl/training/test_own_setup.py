@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sys
 
 import pytest
@@ -174,6 +175,12 @@ def test_a_reward_from_ratings_is_learnt_and_chance_is_called_chance(desk, resul
         ]
     )
     assert "no better than chance" in capsys.readouterr().err
+
+    # A page is read by people who never saw the terminal.
+    shutil.copytree(tmp_path / "noise", Run.open(tmp_path / "run").reward_models, dirs_exist_ok=True)
+    page = tmp_path / "policy.html"
+    result("evaluate", "policy", "--run-dir", tmp_path / "run", "--trust", "--dialogues", 4, "--report", page)
+    assert "no better than chance" in page.read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
