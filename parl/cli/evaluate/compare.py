@@ -48,10 +48,11 @@ def evaluate_runs(folders: Sequence[Path]) -> Outcome:
 def conclude(result: SideBySide) -> Conclusion:
     """Say how the groups stand to the first, and whether the best of them is worth using."""
     label, best = max(result.groups.items(), key=lambda item: item[1].reward.mean)
-    kind, standing = _against_fixed(best)
-    finding = f"The policy {standing} the best fixed prompt."
+    kind, verb = _against_fixed(best)
+    standing = f"{verb} the best fixed prompt in the training reward"
+    finding = f"The policy {standing}."
     if len(result.groups) > 1:
-        finding = f"{_against_first(result)}; '{label}' earns most, and {standing} the best fixed prompt."
+        finding = f"{_against_first(result)}; '{label}' earns most, and {standing}."
     certainty = (
         f"Over {result.dialogues:,} shared dialogues, the 95% interval of that gain runs from {best.gain.low:+z.3f} "
         f"to {best.gain.high:+z.3f}. It does not cover the luck of training, so compare several seeds of each setting."

@@ -97,6 +97,7 @@ def test_runs_that_all_lose_to_the_fixed_prompt_are_called_worse():
     conclusion = compare.conclude(SideBySide(30, groups))
     assert conclusion.kind == "bad"
     assert "'ridge' did worse; 'sac' earns most, and is worse than the best fixed prompt" in conclusion.finding
+    assert conclusion.finding.endswith("in the training reward.")
 
 
 @pytest.mark.parametrize(
