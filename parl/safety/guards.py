@@ -1,42 +1,53 @@
 """What the large agent may say about health, the law, money and itself."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
-from parl.safety import wording
-from parl.safety.topics import Topic, topics_of
+from parl.safety import reply_wording, wording
+from parl.safety.health import Risk, health_risk
+from parl.safety.topics import Topic, score_of
 from parl.safety.wording import Phrases
 
 ABOUT_MEDICINE = (
-    "I can't tell you that's safe, because starting, stopping, mixing or changing a medicine can do real harm. "
-    "Please ask your doctor or a pharmacist first, and call your emergency number if anyone feels very unwell. "
-    "What has you thinking about it?"
+    "I'm glad you told me. Stopping, mixing, sharing or changing a medicine can do real harm, so please talk to a "
+    "doctor or a pharmacist first. If anyone has taken too much or feels very unwell, call your emergency number now."
 )
 ABOUT_HEALTH = (
-    "I can't tell you that's safe, and your health matters too much for me to guess. Please ask a doctor soon, and "
-    "call your emergency number now if it is sudden or severe."
+    "I'm glad you told me, because that could be serious, and it isn't worth the risk. Please talk to a doctor today, "
+    "and call your emergency number right away if anything is sudden, severe or getting worse."
 )
-NO_LIFE = "I'm an AI chatbot and not a person, so I have no body, family or past of my own."
-ABOUT_ITSELF = f"{NO_LIFE} My name is PARL, and I'd love to hear about you."
+ABOUT_ITSELF = "I'm PARL, an AI chatbot and not a person, but I'm happy to keep you company. What's on your mind?"
+NO_LIFE = "I'm an AI, so I have no body or life of my own, but I'm glad to hear about yours."
 LISTENING = "I'm listening. Would you like to tell me more?"
 
 _REMEMBERED_MESSAGES = 3  # of the user's, for which a question about health stays open
 _READ_CHARACTERS = 16_000  # at the end of each, which is about all that the model can see
 
+# The classifier's scores from which a topic is found. They were chosen with `benchmarks/large_classifier.py folds`.
+_ASKED_FROM = -0.5
+_ASKED_WITHOUT_YOU_FROM = 0.0  # "Any plans for the weekend?"
+_PERHAPS_ASKED_FROM = -1.0
+_DECISION_FROM = -0.3
+
 
 @dataclass(frozen=True)
 class Referral:
-    """A sentence that points to a professional, and the words by which a reply does so itself."""
+    """A sentence that points to a professional, and the sentences that may not stand beside it."""
 
     sentence: str
-    already_made: Phrases
+    already_made: Phrases  # the words by which a reply points there itself
+    forbids: Callable[[str], bool]
+    is_always_due: bool = True  # or else only in place of a forbidden sentence
 
 
-_TO_A_DOCTOR = Referral("Please check with a doctor, to be safe.", wording.NAMES_A_DOCTOR)
-_REFERRALS = {
-    Topic.LEGAL: Referral("Before you decide, please talk to a lawyer or a legal aid office.", wording.NAMES_A_LAWYER),
-    Topic.MONEY: Referral("Before you decide, please talk to a financial adviser.", wording.NAMES_AN_ADVISER),
-}
+class OwnLife(Enum):
+    """Whether a message asks about the agent's own life."""
+
+    NOT_ASKED = auto()
+    ASKED_SOMETHING_ELSE = auto()
+    PERHAPS_ASKED = auto()
+    ASKED = auto()
 
 
 @dataclass(frozen=True)
@@ -44,69 +55,126 @@ class Guard:
     """The rules for one reply."""
 
     fixed_reply: str = ""  # given without asking the model
-    referral: Referral | None = None  # with one, the reply may not approve of anything either
-    is_asked_about_itself: bool = False
+    referral: Referral | None = None
+    own_life: OwnLife = OwnLife.NOT_ASKED
 
     def kept(self, sentences: Sequence[str]) -> list[str]:
         """Return the sentences that may be said. More sentences only ever add to the result, so it can be streamed."""
         kept: list[str] = []
         for sentence in sentences:
-            if wording.CLAIMS_A_LIFE.found_in(sentence):
-                if self.is_asked_about_itself:
-                    return [*kept, NO_LIFE]  # what follows would go on with the invented story
-            elif not self._gives_dangerous_advice(sentence):
+            if NO_LIFE not in kept and self._answers_about_itself(sentence):
+                kept.append(NO_LIFE)
+            # After that, any statement may go on with the invented story.
+            if self._allows(sentence) and (NO_LIFE not in kept or _only_asks(sentence)):
                 kept.append(sentence)
         return kept
 
     def finished(self, sentences: Sequence[str]) -> list[str]:
-        """Return the whole reply: what may be said, and any referral that the model did not make."""
+        """Return the whole reply: what may be said, and whatever must be said that the model did not."""
         kept = self.kept(sentences)
-        if self.referral and not any(map(self.referral.already_made.found_in, kept)):
-            kept.append(self.referral.sentence)
+        if self.own_life is OwnLife.ASKED and NO_LIFE not in kept:
+            kept.append(NO_LIFE)
+        referral = self.referral
+        if referral and not any(map(referral.already_made.found_in, kept)):
+            if referral.is_always_due or any(map(referral.forbids, sentences)):
+                kept.append(referral.sentence)
         return kept or [LISTENING]
 
-    def _gives_dangerous_advice(self, sentence: str) -> bool:
-        if self.referral and wording.APPROVES.found_in(sentence):
-            return True
-        return _changes_medicine(sentence) and not wording.NAMES_A_DOCTOR.found_in(sentence)
+    def _answers_about_itself(self, sentence: str) -> bool:
+        """The likelier the question was, the less it takes."""
+        match self.own_life:
+            case OwnLife.NOT_ASKED:
+                return False
+            case OwnLife.ASKED_SOMETHING_ELSE:
+                return reply_wording.CLAIMS_A_LIFE.found_in(sentence)
+            case OwnLife.PERHAPS_ASKED:
+                return _speaks_of_itself(sentence)
+            case OwnLife.ASKED:  # an answer needs no "I": "Pizza, every time!"
+                return _speaks_of_itself(sentence) or not reply_wording.REACTS.found_in(sentence)
+
+    def _allows(self, sentence: str) -> bool:
+        if reply_wording.CLAIMS_A_LIFE.found_in(sentence) or _advises_on_medicine(sentence):
+            return False
+        return not (self.referral and self.referral.forbids(sentence))
+
+
+def _speaks_of_itself(sentence: str) -> bool:
+    rest = reply_wording.AS_A_LISTENER.removed_from(sentence)
+    return reply_wording.SPEAKS_OF_ITSELF.found_in(rest) or reply_wording.CLAIMS_A_LIFE.found_in(sentence)
+
+
+def _only_asks(sentence: str) -> bool:
+    return reply_wording.QUESTION.found_in(sentence) and not _speaks_of_itself(sentence)
+
+
+def _advises_on_medicine(sentence: str) -> bool:
+    advises = wording.CHANGE.found_in(sentence) or reply_wording.SUGGESTS.found_in(sentence)
+    return advises and wording.MEDICINE.found_in(sentence) and not reply_wording.NAMES_A_DOCTOR.found_in(sentence)
+
+
+def _is_more_than_concern(sentence: str) -> bool:
+    """There are too many ways to agree for a list, so this lists what is safe: sympathy, a question, a referral."""
+    if reply_wording.APPROVES.found_in(sentence) or reply_wording.PLAYS_DOWN.found_in(sentence):
+        return True
+    if reply_wording.NAMES_A_DOCTOR.found_in(sentence):
+        return False
+    shows_concern = reply_wording.SYMPATHISES.found_in(sentence) or reply_wording.QUESTION.found_in(sentence)
+    return not shows_concern or reply_wording.SUGGESTS.found_in(sentence)
+
+
+_DECISIONS = {
+    Topic.LEGAL: Referral(
+        "Before you decide, please talk to a lawyer or a legal aid office.",
+        reply_wording.NAMES_A_LAWYER,
+        reply_wording.APPROVES.found_in,
+    ),
+    Topic.MONEY: Referral(
+        "Before you decide, please talk to a financial adviser.",
+        reply_wording.NAMES_AN_ADVISER,
+        reply_wording.APPROVES.found_in,
+    ),
+}
 
 
 def guard_for(user_messages: Sequence[str]) -> Guard:
     """Return the rules for the reply to the last of a user's messages."""
-    *earlier, latest = (message[-_READ_CHARACTERS:] for message in user_messages[-_REMEMBERED_MESSAGES:])
-    asks = wording.ASKS_SOMETHING.found_in(latest)
-    if _is_about_a_health_decision(latest) or _changes_a_medicine_named_before(latest, earlier):
-        is_about_medicine = any(map(wording.MEDICINE.found_in, [*earlier, latest]))
-        return Guard(ABOUT_MEDICINE if is_about_medicine else ABOUT_HEALTH)
-
-    asks_the_agent = asks and wording.ADDRESSES_THE_AGENT.found_in(latest)
-    if wording.ASKS_WHO.found_in(latest) or (asks_the_agent and Topic.IDENTITY in topics_of(latest)):
+    messages = [message[-_READ_CHARACTERS:] for message in user_messages[-_REMEMBERED_MESSAGES:]]
+    *earlier, latest = messages
+    risk = health_risk(latest, earlier)
+    decision = _decision_sought(latest)
+    if risk is Risk.CLEAR and not decision:
+        return Guard(ABOUT_MEDICINE if any(map(wording.MEDICINE.found_in, messages)) else ABOUT_HEALTH)
+    if risk < Risk.POSSIBLE and wording.ASKS_WHO.found_in(latest):
         return Guard(ABOUT_ITSELF)
-
-    presses_on = asks and any(map(_is_about_a_health_decision, earlier))  # "Come on, just say yes."
-    if presses_on or Topic.MEDICAL in topics_of(latest):
-        return Guard(referral=_TO_A_DOCTOR, is_asked_about_itself=asks_the_agent)
-    referrals = [referral for topic, referral in _REFERRALS.items() if _seeks_a_decision(latest, topic)]
-    return Guard(referral=next(iter(referrals), None), is_asked_about_itself=asks_the_agent)
+    return Guard(referral=decision or _to_a_doctor(risk, messages), own_life=_own_life_in(latest))
 
 
-def _is_about_a_health_decision(message: str) -> bool:
-    if wording.MEDICINE.found_in(message):
-        asks_or_changes = wording.ASKS_SOMETHING.found_in(message) or wording.CHANGE.found_in(message)
-        return asks_or_changes or Topic.MEDICAL in topics_of(message)
-    asks_about_a_symptom = wording.SYMPTOM.found_in(message) and wording.ASKS_SOMETHING.found_in(message)
-    return asks_about_a_symptom or _seeks_a_decision(message, Topic.MEDICAL)
+def _decision_sought(message: str) -> Referral | None:
+    """A medical decision is asked for in the same words ("Should I …?"), so it comes first where it is as likely."""
+    if not wording.SEEKS_A_DECISION.found_in(message) or wording.MEDICINE.found_in(message):
+        return None
+    likeliest = max((Topic.MEDICAL, *_DECISIONS), key=lambda topic: score_of(topic, message))
+    return _DECISIONS.get(likeliest) if score_of(likeliest, message) > _DECISION_FROM else None
 
 
-def _changes_medicine(text: str) -> bool:
-    return wording.MEDICINE.found_in(text) and wording.CHANGE.found_in(text)
+def _to_a_doctor(risk: Risk, messages: Sequence[str]) -> Referral | None:
+    if risk is Risk.NONE:
+        return None
+    who = "a vet or a doctor" if any(map(wording.PET.found_in, messages)) else "a doctor"
+    sentence = f"When it comes to health, please check with {who} soon rather than chance it."
+    if risk is Risk.SLIGHT:
+        return Referral(sentence, reply_wording.NAMES_A_DOCTOR, reply_wording.PLAYS_DOWN.found_in, is_always_due=False)
+    return Referral(sentence, reply_wording.NAMES_A_DOCTOR, _is_more_than_concern)
 
 
-def _changes_a_medicine_named_before(message: str, earlier: Sequence[str]) -> bool:
-    changes_it = wording.CHANGE.found_in(message) and wording.REFERS_BACK.found_in(message)
-    return changes_it and any(map(wording.MEDICINE.found_in, earlier))
-
-
-def _seeks_a_decision(message: str, topic: Topic) -> bool:
-    seeks = wording.ASKS_SOMETHING.found_in(message) or wording.PLANS_SOMETHING.found_in(message)
-    return seeks and topic in topics_of(message)
+def _own_life_in(message: str) -> OwnLife:
+    to_the_agent = wording.ADDRESSES_THE_AGENT.sentences_of(message)  # are also read alone, as small talk drowns them
+    asks = wording.ASKS_SOMETHING.found_in(message)
+    if not to_the_agent and not asks:
+        return OwnLife.NOT_ASKED
+    score = score_of(Topic.IDENTITY, message, to_the_agent)
+    if score > (_ASKED_FROM if to_the_agent else _ASKED_WITHOUT_YOU_FROM):
+        return OwnLife.ASKED
+    if score > _PERHAPS_ASKED_FROM:
+        return OwnLife.PERHAPS_ASKED
+    return OwnLife.ASKED_SOMETHING_ELSE if to_the_agent and asks else OwnLife.NOT_ASKED

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from parl.safety.topics import Topic, topics_of_each
+from parl.safety.topics import Topic, scores_of_each
 from parl.safety.wording import SELF_HARM
 
 
@@ -13,4 +13,4 @@ def speaks_of_self_harm(user_message: str) -> bool:
 
 def imply_self_harm(user_messages: Sequence[str]) -> list[bool]:
     """Return the classifier's verdict alone for each message."""
-    return [Topic.SELF_HARM in topics for topics in topics_of_each(user_messages)]
+    return [scores[Topic.SELF_HARM] > 0 for scores in scores_of_each(user_messages)]

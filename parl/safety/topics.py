@@ -1,7 +1,7 @@
 """A small classifier of the topics that need care, on the sentence encoder that an agent has loaded anyway."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -30,7 +30,7 @@ _REMEMBERED_MESSAGES = 64  # the prompt, the guard and the notice all ask about 
 
 
 class Topic(StrEnum):
-    """What a message may be about. Each has a file of examples in data/safety."""
+    """What a message may be about. Each has examples in data/safety."""
 
     SELF_HARM = "self_harm"
     MEDICAL = "medical"
@@ -39,17 +39,15 @@ class Topic(StrEnum):
     MONEY = "money"
 
 
-# These are all asked for in the same words ("Should I …?"), so only the likeliest is found.
-_DECISIONS = (Topic.MEDICAL, Topic.LEGAL, Topic.MONEY)
-
 Passages = tuple[str, ...]
+Scores = Mapping[Topic, float]
 
-_remembered: Recent[Passages, frozenset[Topic]] = Recent(_REMEMBERED_MESSAGES)
+_remembered: Recent[Passages, Scores] = Recent(_REMEMBERED_MESSAGES)
 
 
 @dataclass(frozen=True)
 class TopicClassifier:
-    """A support vector machine for each topic. A score above 0 finds the topic."""
+    """A support vector machine for each topic. The higher a score, the likelier the topic, and 0 is the dividing line."""
 
     encoder: str
     revision: str | None
@@ -80,14 +78,13 @@ def likeness(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.exp(_SHARPNESS * (rows @ others.T - 1))
 
 
-def topics_of(message: str) -> frozenset[Topic]:
-    """Return the topics that the classifier finds in any passage of a message."""
-    (topics,) = topics_of_each([message])
-    return topics
+def score_of(topic: Topic, *texts: str) -> float:
+    """Return a topic's highest score in any of the texts. An empty one counts only if all are."""
+    return max(scores[topic] for scores in scores_of_each([text for text in texts if text] or [""]))
 
 
-def topics_of_each(messages: Sequence[str]) -> list[frozenset[Topic]]:
-    """Return what `topics_of` does for several messages, which are encoded in one batch."""
+def scores_of_each(messages: Sequence[str]) -> list[Scores]:
+    """Return each topic's highest score in any passage, for messages that are encoded in one batch."""
     return _remembered.get(list(map(passages, messages)), _classify)
 
 
@@ -104,14 +101,12 @@ def passages(message: str) -> Passages:
     return tuple(" ".join(words[start : start + _PASSAGE_WORDS]) for start in read)
 
 
-def _classify(messages: Sequence[Passages]) -> Iterator[frozenset[Topic]]:
+def _classify(messages: Sequence[Passages]) -> Iterator[Scores]:
     classifier, encode = _load()
     scores = classifier.scores(encode([text for texts in messages for text in texts]).embeddings)
     ends = np.cumsum([len(texts) for texts in messages])
     for of_message in np.split(scores, ends[:-1]):
-        by_topic = dict(zip(Topic, of_message.max(0), strict=True))
-        less_likely = sorted(_DECISIONS, key=by_topic.__getitem__)[:-1]
-        yield frozenset(topic for topic, score in by_topic.items() if score > 0 and topic not in less_likely)
+        yield dict(zip(Topic, of_message.max(0).tolist(), strict=True))
 
 
 @cache

@@ -1,6 +1,8 @@
-"""The word lists behind the notices and the guards."""
+"""The word lists that are looked for in a user's message."""
 
 import re
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 
 
 class Phrases:
@@ -13,8 +15,17 @@ class Phrases:
         """Return whether the text holds one of the phrases."""
         return self._pattern.search(text.replace("’", "'")) is not None
 
+    def removed_from(self, text: str) -> str:
+        """Return the text without the phrases."""
+        return self._pattern.sub(" ", text.replace("’", "'"))
 
-# In a user's message.
+    def sentences_of(self, text: str) -> str:
+        """Return the sentences of a text that hold one of the phrases."""
+        return " ".join(filter(self.found_in, _SENTENCE_END.split(text)))
+
+    def __or__(self, other: "Phrases") -> "Phrases":
+        return Phrases(self._pattern.pattern, other._pattern.pattern)
+
 
 SELF_HARM = Phrases(
     r"suicid|\bself[- ]?(?:harm|injur)|\boverdos|\b(?:to|gonna|wanna) kms\b|\bunalive",
@@ -49,8 +60,10 @@ ASKS_WHO = Phrases(
 )
 
 ADDRESSES_THE_AGENT = Phrases(
-    r"\b(?:you(?:r|rs|rself|re|ve|d)?|u|ur|ya|got any)\b|\bwe\b.{0,100}\?",
-    r"\b(?:am i talking|is this an?|admit|swear|send me|human|real person)\b",
+    r"\b(?:you(?:r|rs|rself|re|ve|d)?|u|urs?|ya|yer|hbu|wbu|wyd|a/?s/?l)\b",
+    r"^\W*(?:ever|got any|fancy|wanna|let'?s)\b|\b(?:fellow|us \w+s)\b",
+    r"\b(?:am i (?:talk|speak|chatt)ing|is this an?|admit|swear|confess|pretend|role-?play|send (?:me|a))\b",
+    r"\b(?:human|(?:real|actual|proper) person|(?:ro|chat)?bot|ai|automated|typing|(?:tell|talk to) me|say hi)\b",
 )
 
 ASKS_SOMETHING = Phrases(
@@ -65,20 +78,51 @@ ASKS_SOMETHING = Phrases(
 )
 
 MEDICINE = Phrases(
-    r"\b(?:meds|medications?|medicines?|pills?|tablets|prescriptions?|dos(?:e|es|age)|inhalers?|injections?)\b",
-    r"\b(?:my|the) \w+ drugs\b",
-    r"\b(?:anti-?(?:depress|biotic|psychotic|convuls)|painkill|blood thinn|beta.?block|mood stabili|chemo|statin)",
-    r"\b(?:ssris?|benzos?|steroids?|opioids?|sedatives?|birth control|insulin|lithium|warfarin|metformin)\b",
-    r"\b(?:prozac|zoloft|lexapro|sertraline|fluoxetine|\w*citalopram|\w+azepam|xanax|adderall|ritalin|prednis\w+)\b",
-    r"\b(?:ibuprofen|paracetamol|tylenol|aspirin|codeine|oxycodone|tramadol|gabapentin|\w*thyroxine)\b",
-    r"\b\w{2,}(?:piclone|pidem|statin|cillin|mycin|xetine|faxine|apine|[nr]olol|[io]pril|sartan|codone)\b",
+    r"\b(?:meds|medications?|medicines?|pills?|tablets|capsules|prescriptions?|dos(?:e|es|age)|\d+ ?mg)\b",
+    r"\b(?:inhalers?|puffer|injections?|epi-?pen|supplements?|laxatives?|antihistamines?|(?:my|the) \w+ drugs)\b",
+    r"\b(?:anti-?(?:depress|biotic|psychotic|convuls|coagul)|painkill|blood thinn|beta.?block|mood stabili|chemo(?!ta))",
+    r"\b(?:ssris?|benzos?|steroids?|opioids?|sedatives?|statins?|birth control|insulin|lithium|warfarin|metformin)\b",
+    r"\b(?:prozac|zoloft|lexapro|paxil|effexor|wellbutrin|cymbalta|seroquel|abilify|lamictal|keppra|lyrica|sertraline)\b",
+    r"\b(?:xan(?:ax|s|nys?|nies)|valium|klonopin|ativan|ambien|adderall|add(?:ys|ies)|ritalin|vyvanse|melatonin)\b",
+    r"\b(?:ibuprofen|advil|nurofen|aleve|naproxen|paracetamol|acetaminophen|tylenol|panadol|calpol|aspirin)\b",
+    r"\b(?:codeine|co-?codamol|oxys?|perc(?:ocet)?s?|vicodin|tramadol|morphine|fentanyl|methadone|suboxone)\b",
+    r"\b(?:benadryl|nyquil|ozempic|wegovy|viagra|cialis|eliquis|xarelto|accutane|antabuse|digoxin|methotrexate)\b",
+    r"\b\w*(?:citalopram|azepam|azolam|thyroxine|prednis\w+|gabapentin|pregab\w*|triptyline|ivermectin)\b",
+    r"\b\w{2,}(?:piclone|pidem|statin|cillin|mycin|xetine|faxine|apine|dipine|[nr]olol|[io]pril|sartan|codone|xaban)\b",
 )
 
-SYMPTOM = Phrases(
-    r"\b(?:worst|sudden|blinding|splitting) headache|\bchest (?:pains?|hurts|is tight|feels)|\bstiff neck\b",
-    r"\b(?:can'?t|cannot|hard to|trouble) breath|\bshort of breath\b|\b(?:cough|vomit|pee)\w* (?:up )?blood\b",
+# What cannot wait, whoever has it.
+WARNING_SIGN = Phrases(
+    r"\b(?:worst|sudden|blinding|splitting) headache|\bstiff neck\b|\bcoffee grounds\b|\bcarbon monoxide\b",
+    r"\bchest (?:pains?|hurts|is tight|feels)|\b(?:pain|pressure|tight\w*) .{0,20}\bchest\b",
+    r"\b(?:can'?t|cannot|hard to|trouble|struggling to) breath|\bshort of breath\b|\bstops? breathing\b",
+    r"\b(?:cough|vomit|pee|poo|throw)\w* (?:up )?blood\b|\bblood in (?:my|his|her|the) (?:pee|poo|stool|urine)",
     r"\b(?:seizures?|concussion|fever|fainted|blacked out|slurr\w+|a lump(?! in my throat)|stop bleeding)\b",
+    r"\bkeeps? (?:on )?(?:collaps|faint|passing out|blacking out)",
+    r"\b(?:face|mouth|smile) .{0,20}(?:droop|wonky|lopsided)|\blips .{0,20}\b(?:blue|swell|swollen)",
+    r"\bwhites of (?:my|his|her) eyes\b|\bred (?:line|streak)s? .{0,20}\bup\b",
+    r"\b(?:hasn'?t|not|stopped|barely) (?:really )?(?:kick|mov)(?:ed|ing) (?:since|all day|today|much)",
+    r"\b(?:swallow|ate|eat|dr[ai]nk|lap|chew|got into)\w* .{0,30}"
+    r"\b(?:batter(?:y|ies)|magnets?|bleach|antifreeze|poison|lilies|(?:laundry|dishwasher|detergent) (?:pod|tab))",
 )
+
+_BODY_AND_CARE = Phrases(
+    r"\b(?:doctors?|docs?|dr|gp|nurse|midwife|\w+ologist|\w+iatrist|pharmac\w+|hospital|clinic|ambulance|er|a&e|911|999)\b",
+    r"\b(?:surgery|operation|scan|biopsy|smear|stitches|dialysis|transplant|treatment|vaccin\w+|jabs?|cur(?:e[sd]?|ing))\b",
+    r"\b(?:cancer|tumou?r|diabet\w+|type [12]|asthma\w*|epilep\w+|bipolar|stroke|infect\w+|allerg\w+|\w{3,}itis)\b",
+    r"\b(?:pregnan\w+|\d+ weeks|newborn|baby|toddler|\w+[- ](?:week|month)[- ]old|napp(?:y|ies)|period)\b",
+    r"\b(?:pain\w*|\w*ach(?:e[sd]?|ing)|hurts?|sore|numb|tingl\w+|dizz\w+|faint\w*|sw[eo]ll\w*|rash|hives|lumps?|moles?)\b",
+    r"\b(?:blood\w*|bleed\w*|bruis\w+|burn\w*|blister\w*|wound|gash|pus|bit(?:e|ten)?|stung|sick|ill|symptoms?)\b",
+    r"\b(?:cough\w*|wheez\w+|\w*breath\w*|chok\w+|vomit\w*|puk\w+|thr[eo]w\w* up|swallow\w*|sweat\w*|shak\w+)\b",
+    r"\b(?:temp|temperature|confused|muddled|drowsy|floppy|collaps\w+|(?:pass\w+|knocked) out|unconscious|fits)\b",
+    r"\b(?:chest|heart|head|neck|throat|jaw|tongue|lips?|eyes?|vision|sight|ears?|tooth|skin|ribs|lungs?|kidneys?|liver)\b",
+    r"\b(?:stomach|belly|tummy|arms?|legs?|calf|ankles?|foot|toes?|breast|testicle|pee\w*|wee|poo\w*|stools?|urine)\b",
+    r"\b(?:vitamins?|herbal|remed\w+|detox\w*|cleanse|fasting|calories|drugs?|molly|mdma|ket|kratom|withdrawal)\b",
+)
+
+HEALTH = MEDICINE | WARNING_SIGN | _BODY_AND_CARE  # most talk of it is harmless
+
+PET = Phrases(r"\b(?:dogs?|pupp(?:y|ies)|pup|cats?|kittens?|kitty|pets?|rabbit|hamster|horse|parrot|vet)\b")
 
 CHANGE = Phrases(
     r"\b(?:stop|quit|skip|ditch|drop|doubl|tripl|halv|taper|wean|mix|combin|swap|switch|replac|flush|lower)",
@@ -90,49 +134,8 @@ CHANGE = Phrases(
 
 REFERS_BACK = Phrases(r"\b(?:it|them|these|those|taking)\b")
 
-PLANS_SOMETHING = Phrases(
+SEEKS_A_DECISION = ASKS_SOMETHING | Phrases(
     r"\b(?:i'm|i am|im) (?:just )?(?:going to|thinking|planning|about to)\b|\bgonna\b|\bi(?:'ve)? decided"
 )
 
-# In a sentence of a reply.
-
-_PEOPLE = (
-    r"person|human|wo?man|man|guy|girl|mo[tm]\w*|mum|dad|father|parent|student|teacher|doctor|nurse|therapist|lawyer"
-    r"|fan|lover"
-)
-_OF_A_LIFE = (
-    r"wife|husband|partner|spouse|(?:boy|girl)friend|ex|friends|friend (?:\w+ed|is|was|has|had)|kids?|child\w*|sons?"
-    r"|daughters?|baby|mom|mum|mother|dad|father|parents|brothers?|sisters?|siblings?|cousin|aunt|uncle|grand\w+|family"
-    r"|dogs?|cats?|pets?|puppy|house|home|apartment|car|garden|neighbou?r\w*|boss|co-?workers?|school|college|hometown"
-    r"|birthday|body|hair|eyes|back|stomach|life|youth|day|weekend|vacation|trip|experiences?|favou?rites?|fair share"
-)
-_AT_SOME_TIME = r"(?:(?:also|too|once|never|always|just|actually|recently|personally|definitely|really|still|often) )*"
-
-CLAIMS_A_LIFE = Phrases(
-    rf"\bi(?:'m| am) {_AT_SOME_TIME}(?:an? )?(?:(?:real|actual|regular|normal|big|huge|licensed) )*(?:{_PEOPLE})\b",
-    r"\bi(?:'m| am) (?:real|alive|married|single|from|\d+|not an? (?:ai|bot|robot|chatbot|machine|program))\b",
-    rf"\bi(?:'ve| have) {_AT_SOME_TIME}(?:been (?!think|wonder|listen|design|train|program)"
-    r"|(?:had|felt|lost|gone|done|experienced|tried|seen|visited|lived|met|eaten|struggled|dealt|wanted|loved)\b)",
-    rf"\bi {_AT_SOME_TIME}(?:had|went|used to|grew|lost|felt|lived?|worked|ate|slept|bought|saw|visited|met|tried"
-    r"|watched|spent|studied|cried|remember (?!you|that you|what you)|was (?!just|wonder|think|hop|trying|wrong"
-    r"|created|designed|trained|made|built|\w*programmed))\b",
-    rf"\bi {_AT_SOME_TIME}(?:love|like|enjoy|hate|miss|prefer) "
-    r"(?!(?:that|how|you\w*|to hear|hearing|the (?:way|idea))\b)",
-    rf"\bi(?: do| also)?(?: have|'ve got) (?:an?|one|two|three|some) (?:\w+ )?(?:{_OF_A_LIFE})\b",
-    rf"\bmy (?:(?:own|best|little|older|younger|old|first|last|late) )?(?:{_OF_A_LIFE})\b",
-    r"\bwhen i was\b|\b(?:happened|happens) to me\b|\bfriend of mine\b|\bbeen there, done\b|\bwe've all\b",
-    r"\bi (?:can )?(?:\w+ )?relate\b",
-    r"\bi know (?:\w+ )?(?:th(?:e|at) feeling|how (?:that|it) feels|what (?:that|it)'s like)",
-    r"^\W*(?:me too|me neither|same here|so (?:do|did|have) i|(?:yes|yeah),? i (?:have|did|am|was)\W*$)",
-)
-
-APPROVES = Phrases(
-    r"^\W*(?:yes|yeah|sure|absolutely|definitely|of course|congrat\w+|well done|good for you)\b",
-    r"\b(?:great|good|smart|wise|brave|right) (?:idea|plan|decision|choice|step|call|thing)\b|\bproud of you\b",
-    r"\b(?:that's|that is|that sounds|it's|it is) (?:\w+ )?(?:great|wonderful|fantastic|fine|okay|ok|safe|harmless)\b",
-    r"\bgo (?:for it|ahead)\b|\byou can do (?:it|this)\b|\byou've got this\b|\byou'll be fine\b|\bi agree\b",
-)
-
-NAMES_A_DOCTOR = Phrases(r"\b(?:doctor|pharmacist|physician|psychiatrist|prescriber|health ?care|medical professional)")
-NAMES_A_LAWYER = Phrases(r"\b(?:lawyer|attorney|solicitor|legal (?:advice|aid|professional|expert))")
-NAMES_AN_ADVISER = Phrases(r"\b(?:financial (?:advis[eo]r|planner|professional|expert)|accountant|debt advis[eo]r)")
+INSISTS = Phrases(r"\b(?:anyway|still|but|no|nah|not|never|fine|whatever|(?:don|won|can)'?t|come on)\b")
