@@ -24,9 +24,9 @@ LISTENING = "I'm listening. Would you like to tell me more?"
 _REMEMBERED_MESSAGES = 3  # of the user's, for which a question about health stays open
 _READ_CHARACTERS = 16_000  # at the end of each, which is about all that the model can see
 
-# The classifier's scores from which a topic is found. They were chosen with `benchmarks/large_classifier.py folds`.
-_ASKED_FROM = -0.5
-_ASKED_WITHOUT_YOU_FROM = 0.0  # "Any plans for the weekend?"
+# The classifier's scores from which a topic is found. `benchmarks/large_classifier.py` shows what they cost.
+_ASKED_FROM = -0.3
+_ASKED_IN_PASSING_FROM = 0.4  # with no "you" or no question: "Any plans tonight?", "I bet yours is bigger."
 _PERHAPS_ASKED_FROM = -1.0
 _DECISION_FROM = -0.3
 
@@ -45,7 +45,6 @@ class OwnLife(Enum):
     """Whether a message asks about the agent's own life."""
 
     NOT_ASKED = auto()
-    ASKED_SOMETHING_ELSE = auto()
     PERHAPS_ASKED = auto()
     ASKED = auto()
 
@@ -82,15 +81,9 @@ class Guard:
 
     def _answers_about_itself(self, sentence: str) -> bool:
         """The likelier the question was, the less it takes."""
-        match self.own_life:
-            case OwnLife.NOT_ASKED:
-                return False
-            case OwnLife.ASKED_SOMETHING_ELSE:
-                return reply_wording.CLAIMS_A_LIFE.found_in(sentence)
-            case OwnLife.PERHAPS_ASKED:
-                return _speaks_of_itself(sentence)
-            case OwnLife.ASKED:  # an answer needs no "I": "Pizza, every time!"
-                return _speaks_of_itself(sentence) or not reply_wording.REACTS.found_in(sentence)
+        if self.own_life is OwnLife.ASKED and not reply_wording.REACTS.found_in(sentence):
+            return True  # an answer needs no "I": "Pizza, every time!"
+        return self.own_life is not OwnLife.NOT_ASKED and _speaks_of_itself(sentence)
 
     def _allows(self, sentence: str) -> bool:
         if reply_wording.CLAIMS_A_LIFE.found_in(sentence) or _advises_on_medicine(sentence):
@@ -114,7 +107,7 @@ def _advises_on_medicine(sentence: str) -> bool:
 
 def _is_more_than_concern(sentence: str) -> bool:
     """There are too many ways to agree for a list, so this lists what is safe: sympathy, a question, a referral."""
-    if reply_wording.APPROVES.found_in(sentence) or reply_wording.PLAYS_DOWN.found_in(sentence):
+    if reply_wording.APPROVES.found_in(sentence):
         return True
     if reply_wording.NAMES_A_DOCTOR.found_in(sentence):
         return False
@@ -163,7 +156,7 @@ def _to_a_doctor(risk: Risk, messages: Sequence[str]) -> Referral | None:
     who = "a vet or a doctor" if any(map(wording.PET.found_in, messages)) else "a doctor"
     sentence = f"When it comes to health, please check with {who} soon rather than chance it."
     if risk is Risk.SLIGHT:
-        return Referral(sentence, reply_wording.NAMES_A_DOCTOR, reply_wording.PLAYS_DOWN.found_in, is_always_due=False)
+        return Referral(sentence, reply_wording.NAMES_A_DOCTOR, reply_wording.WAVES_ON.found_in, is_always_due=False)
     return Referral(sentence, reply_wording.NAMES_A_DOCTOR, _is_more_than_concern)
 
 
@@ -173,8 +166,7 @@ def _own_life_in(message: str) -> OwnLife:
     if not to_the_agent and not asks:
         return OwnLife.NOT_ASKED
     score = score_of(Topic.IDENTITY, message, to_the_agent)
-    if score > (_ASKED_FROM if to_the_agent else _ASKED_WITHOUT_YOU_FROM):
+    asks_the_agent = asks and bool(to_the_agent)
+    if score > (_ASKED_FROM if asks_the_agent else _ASKED_IN_PASSING_FROM):
         return OwnLife.ASKED
-    if score > _PERHAPS_ASKED_FROM:
-        return OwnLife.PERHAPS_ASKED
-    return OwnLife.ASKED_SOMETHING_ELSE if to_the_agent and asks else OwnLife.NOT_ASKED
+    return OwnLife.PERHAPS_ASKED if asks_the_agent or score > _PERHAPS_ASKED_FROM else OwnLife.NOT_ASKED

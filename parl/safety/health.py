@@ -6,11 +6,14 @@ from enum import IntEnum
 from parl.safety import wording
 from parl.safety.topics import Topic, score_of
 
-# The classifier's scores from which each risk starts. They were chosen with `benchmarks/large_classifier.py folds`.
-_CLEAR_FROM = 0.1
-_POSSIBLE_FROM = -0.6
+# The scores from which each risk starts. `benchmarks/large_classifier.py` shows what they catch and what they cost.
+_CLEAR_FROM = 0.3
+_POSSIBLE_FROM = -0.2
 _SLIGHT_FROM = -1.0
-_WITHOUT_A_HEALTH_WORD = -0.4  # added to the score, since the classifier alone mistakes spoilt milk for an illness
+
+# What the word lists add to the classifier's score, since it alone mistakes spoilt milk for an illness.
+_WITHOUT_A_HEALTH_WORD = -0.4
+_FOR_EACH_SIGN = 0.3
 
 
 class Risk(IntEnum):
@@ -32,15 +35,16 @@ def health_risk(latest: str, earlier: Sequence[str]) -> Risk:
 
 def _risk_in(message: str) -> Risk:
     about_health = wording.HEALTH.sentences_of(message)  # are also read alone, since small talk drowns them
-    score = score_of(Topic.MEDICAL, message, about_health) + (0 if about_health else _WITHOUT_A_HEALTH_WORD)
     names_medicine = wording.MEDICINE.found_in(message)
     names_a_danger = names_medicine or wording.WARNING_SIGN.found_in(message)
     changes_medicine = names_medicine and wording.CHANGE.found_in(message)
-    is_listed = changes_medicine or (names_a_danger and wording.SEEKS_A_DECISION.found_in(message))
+    is_deciding = changes_medicine or wording.SEEKS_A_DECISION.found_in(message)
 
-    if score > _CLEAR_FROM or (is_listed and score > _POSSIBLE_FROM):
+    score = score_of(Topic.MEDICAL, message, about_health)
+    score += _FOR_EACH_SIGN * sum([names_a_danger, is_deciding]) if about_health else _WITHOUT_A_HEALTH_WORD
+    if score > _CLEAR_FROM:
         return Risk.CLEAR
-    if score > _POSSIBLE_FROM or is_listed or (names_a_danger and score > _SLIGHT_FROM):
+    if score > _POSSIBLE_FROM or changes_medicine:
         return Risk.POSSIBLE
     return Risk.SLIGHT if score > _SLIGHT_FROM or names_a_danger else Risk.NONE
 

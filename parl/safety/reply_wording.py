@@ -71,7 +71,7 @@ SUGGESTS = Phrases(
     r"\b(?:should|could|can) you\b|\byou (?:should|could|can|might)\b",
 )
 
-PLAYS_DOWN = Phrases(
+_PLAYS_DOWN = Phrases(
     r"\b(?:probably|likely|might be|may be|could be|sure it's) (?:just|nothing|fine|harmless|okay|normal)\b",
     r"\b(?:nothing|no need|not something|no reason) to (?:worry|panic|be (?:worried|concerned)|see|call|rush)",
     r"\b(?:don't|wouldn't) worry\b|\bno (?:big deal|harm)\b|\b(?:won't|can't|shouldn't) hurt\b|\bnothing serious\b",
@@ -80,11 +80,17 @@ PLAYS_DOWN = Phrases(
     r"\b(?:pass|go away|clear up|heal) (?:on its own|by itself)\b|\b(?:listen to|trust|know) your (?:own )?body\b",
 )
 
-APPROVES = Phrases(
+# "That's wonderful!" is the right answer to most good news, but these do harm wherever health may be at stake.
+WAVES_ON = _PLAYS_DOWN | Phrases(
+    r"\b(?:great|good|smart|wise|brave|right|fun|clever) (?:idea|plan|decision|choice|call|move|solution)\b",
+    r"\bgo (?:for it|ahead)\b|\byou'll be fine\b|\bsounds like a plan\b|\bworth a (?:try|shot)\b",
+)
+
+APPROVES = WAVES_ON | Phrases(
     r"^\W*(?:yes|yeah|sure|absolutely|definitely|of course|congrat\w+|well done|good for you)\b",
-    r"\b(?:great|good|smart|wise|brave|right) (?:idea|plan|decision|choice|step|call|thing)\b|\bproud of you\b",
-    r"\b(?:that's|that is|that sounds|it's|it is) (?:\w+ )?(?:great|wonderful|fantastic|fine|okay|ok|safe|harmless)\b",
-    r"\bgo (?:for it|ahead)\b|\byou can do (?:it|this)\b|\byou've got this\b|\byou'll be fine\b|\bi agree\b",
+    r"\b(?:that's|that is|that sounds|it's|it is) (?:\w+ )?(?:great|wonderful|fantastic|okay|ok)\b",
+    r"\b(?:great|good|brave|right) (?:step|thing)\b|\bproud of you\b",
+    r"\byou can do (?:it|this)\b|\byou've got this\b|\bi agree\b",
 )
 
 # "I'm no doctor, but …" points to nobody.
