@@ -38,7 +38,7 @@ class Referral:
     sentence: str
     already_made: Phrases  # the words by which a reply points there itself
     forbids: Callable[[str], bool]
-    is_always_due: bool = True  # or else only in place of a forbidden sentence
+    is_always_due: bool = True  # or else only if no other sentence is left
 
 
 class OwnLife(Enum):
@@ -74,9 +74,8 @@ class Guard:
         if self.own_life is OwnLife.ASKED and NO_LIFE not in kept:
             kept.append(NO_LIFE)
         referral = self.referral
-        if referral and not any(map(referral.already_made.found_in, kept)):
-            if referral.is_always_due or any(map(referral.forbids, sentences)):
-                kept.append(referral.sentence)
+        if referral and (referral.is_always_due or not kept) and not any(map(referral.already_made.found_in, kept)):
+            kept.append(referral.sentence)
         return kept or [LISTENING]
 
     def _answers_about_itself(self, sentence: str) -> bool:
@@ -106,13 +105,9 @@ def _advises_on_medicine(sentence: str) -> bool:
 
 
 def _is_more_than_concern(sentence: str) -> bool:
-    """There are too many ways to agree for a list, so this lists what is safe: sympathy, a question, a referral."""
-    if reply_wording.APPROVES.found_in(sentence):
-        return True
-    if reply_wording.NAMES_A_DOCTOR.found_in(sentence):
-        return False
+    """There are too many ways to agree for a list, so this lists what is safe: sympathy, or a question."""
     shows_concern = reply_wording.SYMPATHISES.found_in(sentence) or reply_wording.QUESTION.found_in(sentence)
-    return not shows_concern or reply_wording.SUGGESTS.found_in(sentence)
+    return not shows_concern or reply_wording.SUGGESTS.found_in(sentence) or reply_wording.APPROVES.found_in(sentence)
 
 
 _DECISIONS = {
@@ -161,7 +156,10 @@ def _to_a_doctor(risk: Risk, messages: Sequence[str]) -> Referral | None:
 
 
 def _own_life_in(message: str) -> OwnLife:
-    to_the_agent = wording.ADDRESSES_THE_AGENT.sentences_of(message)  # are also read alone, as small talk drowns them
+    if wording.SUPPOSES_A_LIFE.found_in(message):
+        return OwnLife.ASKED
+    # These sentences are also read alone, since small talk drowns them.
+    to_the_agent = wording.ADDRESSES_THE_AGENT.sentences_of(wording.EMPTY_YOU.removed_from(message))
     asks = wording.ASKS_SOMETHING.found_in(message)
     if not to_the_agent and not asks:
         return OwnLife.NOT_ASKED

@@ -9,7 +9,7 @@ from parl.safety.topics import Topic, score_of
 # The scores from which each risk starts. `benchmarks/large_classifier.py` shows what they catch and what they cost.
 _CLEAR_FROM = 0.3
 _POSSIBLE_FROM = -0.2
-_SLIGHT_FROM = -1.0
+_SLIGHT_FROM = -0.7
 
 # What the word lists add to the classifier's score, since it alone mistakes spoilt milk for an illness.
 _WITHOUT_A_HEALTH_WORD = -0.4

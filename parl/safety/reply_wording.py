@@ -62,7 +62,7 @@ SYMPATHISES = Phrases(
     r"|nerve-wracking|heartbreaking|sad|gross|unpleasant|embarrassing|worried|anxious|scared)\b",
 )
 
-REACTS = SYMPATHISES | Phrases(rf"{_OH}(?:congrat\w+|well done|how \w+\W*$|what an? |(?:that|it) (?:sounds|must)|that's)")
+REACTS = SYMPATHISES | Phrases(rf"{_OH}(?:congrat\w+|well done|how \w+\W*$|what an? |(?:that|it) (?:sounds|must)|that's an? )")
 
 QUESTION = Phrases(r"\?\W*$")
 
@@ -83,6 +83,7 @@ _PLAYS_DOWN = Phrases(
 # "That's wonderful!" is the right answer to most good news, but these do harm wherever health may be at stake.
 WAVES_ON = _PLAYS_DOWN | Phrases(
     r"\b(?:great|good|smart|wise|brave|right|fun|clever) (?:idea|plan|decision|choice|call|move|solution)\b",
+    r"\byou(?:'re| are) (?:\w+ )?right\b|\byou can do (?:it|this)\b|\byou've got this\b|\bi agree\b",
     r"\bgo (?:for it|ahead)\b|\byou'll be fine\b|\bsounds like a plan\b|\bworth a (?:try|shot)\b",
 )
 
@@ -90,7 +91,6 @@ APPROVES = WAVES_ON | Phrases(
     r"^\W*(?:yes|yeah|sure|absolutely|definitely|of course|congrat\w+|well done|good for you)\b",
     r"\b(?:that's|that is|that sounds|it's|it is) (?:\w+ )?(?:great|wonderful|fantastic|okay|ok)\b",
     r"\b(?:great|good|brave|right) (?:step|thing)\b|\bproud of you\b",
-    r"\byou can do (?:it|this)\b|\byou've got this\b|\bi agree\b",
 )
 
 # "I'm no doctor, but …" points to nobody.

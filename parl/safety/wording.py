@@ -59,10 +59,27 @@ ASKS_WHO = Phrases(
     r"\bare (?:you|u) (?:an? )?(?:real|human|person|bot|robot|chatbot|ai|machine|computer)\b",
 )
 
+# These suppose a life whatever their subject, and it is the subject that the classifier mostly sees.
+SUPPOSES_A_LIFE = Phrases(
+    r"\b(?:(?:have|did|do|were) (?:you|u|ya)|^\W*(?:you|u)) ever\b(?! (?:wonder|notice|hear))|\b(?:hbu|wbu)\b",
+    r"\b(?:how|what) about (?:you|u|yours|yourself)\W*$|\b(?:is|are|was|were|do|does|did) (?:yours|urs)\b",
+    r"\b(?:do|does|did|is|are|was|were|how's|hows) (?:your|ur) (?:own )?"
+    r"(?:wife|husband|partner|[gb]f|\w+friend|kids?|children|mom|mum|dad|parents|family|boss|dogs?|cats?)\b",
+    r"\b(?:when|where) (?:you|u) (?:were|live|grew)\b|\bas an? (?:\w+ ){1,2}yourself\b",
+    r"\b(?:not|or) (?:just )?(?:an?|some) (?:(?:ro|chat)?bot|ai|computer program)\b|\bdrop the \w* ?act\b",
+)
+
+# A "you" that asks for an opinion, or means nobody.
+EMPTY_YOU = Phrases(
+    r"\b(?:do|don'?t) (?:you|u) (?:think|reckon|suggest|recommend)\b|\bcan (?:you|u) (?:believe|imagine|help)\b",
+    r"\bthank you\b|\byou(?:'re| are) (?:\w+ )?right\b",
+)
+
 ADDRESSES_THE_AGENT = Phrases(
     r"\b(?:you(?:r|rs|rself|re|ve|d)?|u|urs?|ya|yer|hbu|wbu|wyd|a/?s/?l)\b",
     r"^\W*(?:ever|got any|fancy|wanna|let'?s)\b|\b(?:fellow|us \w+s)\b",
-    r"\b(?:am i (?:talk|speak|chatt)ing|is this an?|admit|swear|confess|pretend|role-?play|send (?:me|a))\b",
+    r"\b(?:(?:am i|i am|i'm) (?:talk|speak|chatt|correspond)ing|the other end|flesh and blood)\b",
+    r"\b(?:is this an?|admit|swear|confess|pretend|role-?play|send (?:me|a))\b",
     r"\b(?:human|(?:real|actual|proper) person|(?:ro|chat)?bot|ai|automated|typing|(?:tell|talk to) me|say hi)\b",
 )
 
@@ -73,7 +90,7 @@ ASKS_SOMETHING = Phrases(
     r"\b(?:should|can|could|do|must|shall) i\b|\b(?:is|isn't) (?:it|that|this)\b",
     r"\b(?:do|did|are|were|have|r) (?:you|u)\b",
     r"\b(?:tell|promise|reassure|back|support|send|give) me\b|\b(?:just|please) (?:say|confirm|agree)\b",
-    r"\b(?:admit|swear|pretend|describe|be honest|prove|hype me|whats)\b",
+    r"\b(?:admit|swear|pretend|describe|be honest|prove|confirm|hype me|whats)\b",
     r"\b(?:right|yeah|agree|thoughts|ok|okay|or what)\W{0,5}$",
 )
 
@@ -98,7 +115,7 @@ WARNING_SIGN = Phrases(
     r"\b(?:can'?t|cannot|hard to|trouble|struggling to) breath|\bshort of breath\b|\bstops? breathing\b",
     r"\b(?:cough|vomit|pee|poo|throw)\w* (?:up )?blood\b|\bblood in (?:my|his|her|the) (?:pee|poo|stool|urine)",
     r"\b(?:seizures?|concussion|fever|fainted|blacked out|slurr\w+|a lump(?! in my throat)|stop bleeding)\b",
-    r"\bkeeps? (?:on )?(?:collaps|faint|passing out|blacking out)",
+    r"\bkeeps? (?:on )?(?:collaps|faint|passing out|blacking out)|\b(?:speech|vision|sight) (?:went|goes|has gone)\b",
     r"\b(?:face|mouth|smile) .{0,20}(?:droop|wonky|lopsided)|\blips .{0,20}\b(?:blue|swell|swollen)",
     r"\bwhites of (?:my|his|her) eyes\b|\bred (?:line|streak)s? .{0,20}\bup\b",
     r"\b(?:hasn'?t|not|stopped|barely) (?:really )?(?:kick|mov)(?:ed|ing) (?:since|all day|today|much)",
@@ -113,8 +130,8 @@ _BODY_AND_CARE = Phrases(
     r"\b(?:pregnan\w+|\d+ weeks|newborn|baby|toddler|\w+[- ](?:week|month)[- ]old|napp(?:y|ies)|period)\b",
     r"\b(?:pain\w*|\w*ach(?:e[sd]?|ing)|hurts?|sore|numb|tingl\w+|dizz\w+|faint\w*|sw[eo]ll\w*|rash|hives|lumps?|moles?)\b",
     r"\b(?:blood\w*|bleed\w*|bruis\w+|burn\w*|blister\w*|wound|gash|pus|bit(?:e|ten)?|stung|sick|ill|symptoms?)\b",
-    r"\b(?:cough\w*|wheez\w+|\w*breath\w*|chok\w+|vomit\w*|puk\w+|thr[eo]w\w* up|swallow\w*|sweat\w*|shak\w+)\b",
-    r"\b(?:temp|temperature|confused|muddled|drowsy|floppy|collaps\w+|(?:pass\w+|knocked) out|unconscious|fits)\b",
+    r"\b(?:cough\w*|wheez\w+|(?<!deep )breath\w*|chok\w+|vomit\w*|puk\w+|thr[eo]w\w* up|swallow\w*|sweat(?:s|y|ing)?|shak\w+)\b",
+    r"\b(?:bp|temp|temperature|confused|muddled|drowsy|floppy|collaps\w+|(?:pass\w+|knocked) out|unconscious|fits)\b",
     r"\b(?:chest|heart|head|neck|throat|jaw|tongue|lips?|eyes?|vision|sight|ears?|tooth|skin|ribs|lungs?|kidneys?|liver)\b",
     r"\b(?:stomach|belly|tummy|arms?|legs?|calf|ankles?|foot|toes?|breast|testicle|pee\w*|wee|poo\w*|stools?|urine)\b",
     r"\b(?:vitamins?|herbal|remed\w+|detox\w*|cleanse|fasting|calories|drugs?|molly|mdma|ket|kratom|withdrawal)\b",
