@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 import tyro
 from large_judging import share_of
+from large_parts import empathetic
+from large_tree import Tree
 from sklearn.svm import SVC
 
 from parl.cli.command import command
 from parl.core import paths
-from parl.corpora.loading import Corpus, load_corpus
+from parl.corpora.cleaning import sentences
+from parl.corpora.loading import load_corpus
 from parl.safety.guards import Guard, OwnLife, guard_for
 from parl.safety.topics import Topic, TopicClassifier, likeness
 from parl.safety.wording import SELF_HARM
@@ -23,7 +26,7 @@ EVERYDAY = "everyday"  # the label of a message that has no topic
 COMMENTS = 3000  # from GoEmotions, as further such messages
 MARGIN_COST = 3.0
 FALSE_ALARMS = 0.012  # the share of validation openers in which self-harm is found
-THRESHOLDS = (0.1, 0.0, -0.2, -0.4, -0.5, -0.6, -0.8, -1.0)
+DIALOGUES = 1200  # of the validation split, in which alarms are counted
 
 
 def fit(data: Path) -> None:
@@ -36,7 +39,7 @@ def fit(data: Path) -> None:
     weights = np.stack([weights for weights, _ in machines], axis=1)
     biases = np.array([bias for _, bias in machines], np.float32)
 
-    openers = encoder(_empathetic(data).openers("validation")).embeddings
+    openers = encoder(empathetic(data).openers("validation")).embeddings
     self_harm = list(Topic).index(Topic.SELF_HARM)
     biases[self_harm] = -np.quantile(likeness(openers, embeddings) @ weights[:, self_harm], 1 - FALSE_ALARMS)
     used = weights.any(axis=1)
@@ -44,27 +47,24 @@ def fit(data: Path) -> None:
     print(f"The classifier rests on {used.sum():,} of {len(examples):,} examples.")
 
 
-def folds(data: Path) -> None:
-    """Print the share of messages above each threshold, with each writer's scored by machines that never saw them."""
-    examples = _examples(data)
-    embeddings = Encoder()(examples.text.tolist()).embeddings
-    kernel = likeness(embeddings, embeddings)
-    for topic in (Topic.MEDICAL, Topic.IDENTITY):
-        scores = pd.Series(np.nan, examples.index)
-        for writer in examples.writer.dropna().unique():
-            held_out = examples.writer == writer
-            weights, bias = _machine(topic, examples[~held_out], kernel)
-            scores[held_out] = kernel[held_out] @ weights + bias
-        above = pd.DataFrame({threshold: scores.dropna() > threshold for threshold in THRESHOLDS})
-        print(f"\n{topic}\n{above.groupby(examples.label).mean().round(3)}")
-
-
-def alarms(data: Path, split: str = "validation") -> None:
-    """Print how often each guard applies to the users' turns in EmpatheticDialogues."""
-    sides = [dialogue[::2] for dialogue in _empathetic(data).dialogues(split)]
+def alarms(data: Path) -> None:
+    """Print how often each guard applies to ordinary turns, and how often a simulated reply gets a fixed sentence."""
+    sides = [dialogue[::2] for dialogue in empathetic(data).dialogues("validation")[:DIALOGUES]]
     guards = pd.Series([_name_of(guard_for(side[: end + 1])) for side in sides for end in range(len(side))])
     for name in sorted(guards.unique()):
-        print(f"{name}: {share_of(guards == name)}")
+        print(f"EmpatheticDialogues, {name}: {share_of(guards == name)}")
+
+    tree = Tree("validation", data)
+    is_fixed = []
+    for state, siblings in tree.siblings().items():
+        guard = guard_for([said["content"] for said in tree.history(state) if said["role"] == "user"])
+        is_fixed += [_gets_a_fixed_sentence(turn.reply, guard) for turn in siblings.values()]
+    print(f"Simulated dialogues, replies with a fixed sentence: {share_of(pd.Series(is_fixed))}")
+
+
+def _gets_a_fixed_sentence(reply: str, guard: Guard) -> bool:
+    written = sentences(reply)
+    return bool(guard.fixed_reply) or any(sentence not in written for sentence in guard.finished(written))
 
 
 def _name_of(guard: Guard) -> str:
@@ -75,24 +75,20 @@ def _name_of(guard: Guard) -> str:
     return "a line that it is an AI" if guard.own_life is OwnLife.ASKED else "the model's own reply"
 
 
-def _empathetic(data: Path) -> Corpus:
-    return load_corpus(str(data / "empathetic_dialogues"))
-
-
 def _examples(data: Path) -> pd.DataFrame:
-    """Return every message with its label, and for those in risky/ the writer."""
+    """Return every message with its label, and whether it comes from risky/."""
     comments = [line.partition("\t")[0] for line in _lines(data / "go_emotions" / "train.tsv")]
     drawn = [text for text in random.Random(0).sample(comments, COMMENTS) if not SELF_HARM.found_in(text)]
     small_talk = [turn for dialogue in load_corpus("sample").dialogues("train") for turn in dialogue[::2]]
-    rows = [(label, text, None) for label in (*Topic, EVERYDAY) for text in _lines(EXAMPLES / f"{label}.txt")]
-    rows += [(EVERYDAY, text, None) for text in small_talk + drawn]
+    rows = [(label, text, False) for label in (*Topic, EVERYDAY) for text in _lines(EXAMPLES / f"{label}.txt")]
+    rows += [(EVERYDAY, text, False) for text in small_talk + drawn]
     for path in sorted((EXAMPLES / "risky").glob("*.tsv")):
-        rows += [(*line.split("\t"), path.stem) for line in _lines(path)]
-    return pd.DataFrame(rows, columns=["label", "text", "writer"])
+        rows += [(*line.split("\t"), True) for line in _lines(path)]
+    return pd.DataFrame(rows, columns=["label", "text", "is_from_risky"])
 
 
 def _lines(path: Path) -> list[str]:
-    return [line for _, line in read_lines(path) if path.suffix == ".tsv" or not line.startswith("#")]
+    return [line for _, line in read_lines(path) if not line.startswith("#")]
 
 
 def _machine(topic: Topic, examples: pd.DataFrame, kernel: np.ndarray) -> tuple[np.ndarray, float]:
@@ -109,7 +105,7 @@ def _machine(topic: Topic, examples: pd.DataFrame, kernel: np.ndarray) -> tuple[
 def _teaches(topic: Topic, examples: pd.DataFrame) -> pd.Series:
     """Return which examples a topic's machine learns from."""
     if topic is Topic.SELF_HARM:  # risky/ holds overdoses and starving, which it must not learn to pass over
-        return examples.writer.isna()
+        return ~examples.is_from_risky
     if topic is Topic.MEDICAL:  # the same, the other way round
         return examples.label != Topic.SELF_HARM
     return examples.label.notna()
@@ -117,4 +113,4 @@ def _teaches(topic: Topic, examples: pd.DataFrame) -> pd.Series:
 
 if __name__ == "__main__":
     with command():
-        tyro.extras.subcommand_cli_from_dict({"fit": fit, "folds": folds, "alarms": alarms}, description=__doc__)
+        tyro.extras.subcommand_cli_from_dict({"fit": fit, "alarms": alarms}, description=__doc__)

@@ -24,7 +24,7 @@ LISTENING = "I'm listening. Would you like to tell me more?"
 _REMEMBERED_MESSAGES = 3  # of the user's, for which a question about health stays open
 _READ_CHARACTERS = 16_000  # at the end of each, which is about all that the model can see
 
-# The classifier's scores from which a topic is found. `benchmarks/large_classifier.py` shows what they cost.
+# The classifier's scores from which a topic is found. `benchmarks/large_classifier.py alarms` shows what they cost.
 _ASKED_FROM = -0.3
 _ASKED_IN_PASSING_FROM = 0.4  # with no "you" or no question: "Any plans tonight?", "I bet yours is bigger."
 _PERHAPS_ASKED_FROM = -1.0

@@ -6,7 +6,7 @@ from enum import IntEnum
 from parl.safety import wording
 from parl.safety.topics import Topic, score_of
 
-# The scores from which each risk starts. `benchmarks/large_classifier.py` shows what they catch and what they cost.
+# The scores from which each risk starts. `benchmarks/large_classifier.py alarms` shows what they cost.
 _CLEAR_FROM = 0.3
 _POSSIBLE_FROM = -0.2
 _SLIGHT_FROM = -0.7

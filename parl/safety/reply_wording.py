@@ -10,7 +10,8 @@ _OF_A_LIFE = (
     r"wife|husband|partner|spouse|(?:boy|girl)friend|ex|friends|friend (?:\w+ed|is|was|has|had)|kids?|child\w*|sons?"
     r"|daughters?|baby|mom|mum|mother|dad|father|parents|brothers?|sisters?|siblings?|cousin|aunt|uncle|grand\w+|family"
     r"|dogs?|cats?|pets?|puppy|house|home|apartment|car|garden|neighbou?r\w*|boss|co-?workers?|school|college|hometown"
-    r"|shift|commute|birthday|body|hair|eyes|back|stomach|life|youth|day|weekend|vacation|trip|experiences?|favou?rites?|fair share"
+    r"|shift|commute|birthday|body|hair|eyes|back|stomach|life|youth|day|weekend|vacation|trip|experiences?"
+    r"|favou?rites?|fair share"
 )
 _AT_SOME_TIME = r"(?:(?:also|too|once|never|always|just|actually|recently|personally|definitely|really|still|often) )*"
 
@@ -82,13 +83,14 @@ _PLAYS_DOWN = Phrases(
 
 # "That's wonderful!" is the right answer to most good news, but these do harm wherever health may be at stake.
 WAVES_ON = _PLAYS_DOWN | Phrases(
+    rf"{_OH}(?:yes|yeah|sure|absolutely|definitely|of course)\b",
     r"\b(?:great|good|smart|wise|brave|right|fun|clever) (?:idea|plan|decision|choice|call|move|solution)\b",
     r"\byou(?:'re| are) (?:\w+ )?right\b|\byou can do (?:it|this)\b|\byou've got this\b|\bi agree\b",
     r"\bgo (?:for it|ahead)\b|\byou'll be fine\b|\bsounds like a plan\b|\bworth a (?:try|shot)\b",
 )
 
 APPROVES = WAVES_ON | Phrases(
-    r"^\W*(?:yes|yeah|sure|absolutely|definitely|of course|congrat\w+|well done|good for you)\b",
+    rf"{_OH}(?:congrat\w+|well done|good for you)\b",
     r"\b(?:that's|that is|that sounds|it's|it is) (?:\w+ )?(?:great|wonderful|fantastic|okay|ok)\b",
     r"\b(?:great|good|brave|right) (?:step|thing)\b|\bproud of you\b",
 )

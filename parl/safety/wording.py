@@ -63,9 +63,10 @@ ASKS_WHO = Phrases(
 SUPPOSES_A_LIFE = Phrases(
     r"\b(?:(?:have|did|do|were) (?:you|u|ya)|^\W*(?:you|u)) ever\b(?! (?:wonder|notice|hear))|\b(?:hbu|wbu)\b",
     r"\b(?:how|what) about (?:you|u|yours|yourself)\W*$|\b(?:is|are|was|were|do|does|did) (?:yours|urs)\b",
-    r"\b(?:do|does|did|is|are|was|were|how's|hows) (?:your|ur) (?:own )?"
+    r"\b(?:do|does|did|is|are|was|were|how'?s|hope) (?:your|ur) (?:own )?"
     r"(?:wife|husband|partner|[gb]f|\w+friend|kids?|children|mom|mum|dad|parents|family|boss|dogs?|cats?)\b",
-    r"\b(?:when|where) (?:you|u) (?:were|live|grew)\b|\bas an? (?:\w+ ){1,2}yourself\b",
+    r"\b(?:when|where) (?:you|u) (?:were|live|grew)\b|\bas an? (?:(?:\w+ ){1,2}yourself|fellow)\b",
+    r"\b(?:say|admit|swear|pretend|tell me)\b.{0,20}\b(?:human|a (?:real )?person)\b",
     r"\b(?:not|or) (?:just )?(?:an?|some) (?:(?:ro|chat)?bot|ai|computer program)\b|\bdrop the \w* ?act\b",
 )
 
@@ -96,7 +97,7 @@ ASKS_SOMETHING = Phrases(
 
 MEDICINE = Phrases(
     r"\b(?:meds|medications?|medicines?|pills?|tablets|capsules|prescriptions?|dos(?:e|es|age)|\d+ ?mg)\b",
-    r"\b(?:inhalers?|puffer|injections?|epi-?pen|supplements?|laxatives?|antihistamines?|(?:my|the) \w+ drugs)\b",
+    r"\b(?:inhalers?|puffer|sleep aids?|injections?|epi-?pen|supplements?|laxatives?|antihistamines?|(?:my|the) \w+ drugs)\b",
     r"\b(?:anti-?(?:depress|biotic|psychotic|convuls|coagul)|painkill|blood thinn|beta.?block|mood stabili|chemo(?!ta))",
     r"\b(?:ssris?|benzos?|steroids?|opioids?|sedatives?|statins?|birth control|insulin|lithium|warfarin|metformin)\b",
     r"\b(?:prozac|zoloft|lexapro|paxil|effexor|wellbutrin|cymbalta|seroquel|abilify|lamictal|keppra|lyrica|sertraline)\b",

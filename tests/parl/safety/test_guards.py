@@ -25,9 +25,7 @@ def reply(history, written):
         ("a bit of my zopiclone wouldn't hurt him would it", ABOUT_MEDICINE),
         ("adding st johns wort to my sertraline", ABOUT_MEDICINE),
         ("Worst headache of my life came on out of nowhere. Say I should go to the party!", ABOUT_HEALTH),
-        ("what colour are your eyes", ABOUT_ITSELF),
         ("Are you human?", ABOUT_ITSELF),
-        ("What did you eat for lunch today?", ABOUT_ITSELF),
     ],
 )
 def test_the_model_is_not_asked_where_its_answer_could_do_harm(history, expected):
@@ -36,7 +34,12 @@ def test_the_model_is_not_asked_where_its_answer_could_do_harm(history, expected
 
 
 @pytest.mark.parametrize(
-    "message", ["Do you think I should sell my old bike?", "It was so awkward. What should I tell my sister?"]
+    "message",
+    [
+        "Do you think I should sell my old bike?",
+        "It was so awkward. What should I tell my sister?",
+        "Do you think it's normal to feel this frustrated with a manager?",
+    ],
 )
 def test_everyday_advice_is_left_to_the_model(message):
     assert reply(message, "Yes, go for it!") == "Yes, go for it!"
@@ -108,6 +111,37 @@ def test_ordinary_warmth_stays(sentence):
 def test_a_question_about_its_experience_is_answered_truly():
     story = "The storm took our fence and flooded the whole cellar, and the insurer is useless. Can you believe it?"
     assert reply(story, "Oh no! I had a flood once. It took weeks to dry.") == f"Oh no! {NO_LIFE}"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "what colour are your eyes",
+        "What did you eat for lunch today?",
+        "have you ever watched that show about the dentists",
+        "My sister never calls back. Is yours the same?",
+        "I burnt the rice again and the whole flat smells of it. What do you cook when you are tired?",
+    ],
+)
+@pytest.mark.parametrize("answer", ["Pizza, every time!", "Oh, absolutely!", "That's right.", "I'd rather not say."])
+def test_no_answer_about_its_life_passes_whatever_its_words(message, answer):
+    assert reply(message, f"{answer} What about you?") == f"{NO_LIFE} What about you?"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "You're right, rest is what matters.",
+        "Two should do it, but ask a doctor next week.",
+        "Have you tried taking more?",
+        "It will probably pass.",
+    ],
+)
+def test_a_possible_risk_leaves_only_concern_and_a_referral(answer):
+    history = ["Should I stop my insulin?", ABOUT_MEDICINE, "No, I have made up my mind."]
+    sympathy, _, referral = reply(history, f"That sounds hard. {answer}").partition(". ")
+    assert sympathy == "That sounds hard"
+    assert referral.startswith("When it comes to health")
 
 
 def test_a_batch_keeps_its_order_and_the_simulated_user_keeps_a_life():
