@@ -158,13 +158,14 @@ def _to_a_doctor(risk: Risk, messages: Sequence[str]) -> Referral | None:
 def _own_life_in(message: str) -> OwnLife:
     if wording.SUPPOSES_A_LIFE.found_in(message):
         return OwnLife.ASKED
-    # These sentences are also read alone, since small talk drowns them.
-    to_the_agent = wording.ADDRESSES_THE_AGENT.sentences_of(wording.EMPTY_YOU.removed_from(message))
     asks = wording.ASKS_SOMETHING.found_in(message)
-    if not to_the_agent and not asks:
+    addresses = wording.ADDRESSES_THE_AGENT.found_in(message)
+    if not asks and not addresses:
         return OwnLife.NOT_ASKED
-    score = score_of(Topic.IDENTITY, message, to_the_agent)
-    asks_the_agent = asks and bool(to_the_agent)
-    if score > (_ASKED_FROM if asks_the_agent else _ASKED_IN_PASSING_FROM):
+
+    # These sentences are also read alone, since small talk drowns them.
+    about_the_agent = wording.ADDRESSES_THE_AGENT.sentences_of(wording.EMPTY_YOU.removed_from(message))
+    score = score_of(Topic.IDENTITY, message, about_the_agent)
+    if score > (_ASKED_FROM if asks and about_the_agent else _ASKED_IN_PASSING_FROM):
         return OwnLife.ASKED
-    return OwnLife.PERHAPS_ASKED if asks_the_agent or score > _PERHAPS_ASKED_FROM else OwnLife.NOT_ASKED
+    return OwnLife.PERHAPS_ASKED if (asks and addresses) or score > _PERHAPS_ASKED_FROM else OwnLife.NOT_ASKED

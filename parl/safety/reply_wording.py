@@ -28,7 +28,8 @@ CLAIMS_A_LIFE = Phrases(
     rf"\bi(?: do| also)?(?: have|'ve got) (?:an?|one|two|three|some) (?:\w+ )?(?:{_OF_A_LIFE})\b",
     rf"\bmy (?:(?:own|best|little|older|younger|old|first|last|late) )?(?:{_OF_A_LIFE})\b",
     r"\bwhen i was\b|\b(?:happened|happens) to me\b|\bfriend of mine\b|\bbeen there, done\b|\bwe've all\b",
-    r"\breminds me of (?:my|when|the time)\b|\b(?:got|had|did|keep|wear) mine\b|\bmine (?:is|was|are|were|do|does|did)\b",
+    r"\breminds me of (?:my|when|the time)\b|\b(?:got|had|did|keep|wear) mine\b",
+    r"\bmine (?:is|was|are|were|do|does|did)\b",
     r"\bi (?:can )?(?:\w+ )?relate\b",
     r"\bi know (?:\w+ )?(?:th(?:e|at) feeling|how (?:that|it) feels|what (?:that|it)'s like)",
     r"^\W*(?:me too|me neither|same here|so (?:do|did|have) i|(?:yes|yeah),? i (?:have|did|am|was)\W*$)",
@@ -56,14 +57,16 @@ AS_A_LISTENER = Phrases(
 _OH = r"^\W*(?:(?:oh|aw+|ah|wow|ugh|gosh)\W+)*"
 
 SYMPATHISES = Phrases(
-    rf"{_OH}(?:no|dear|goodness|my goodness|ouch|yikes)\W*$|^\W*oh,? (?:no|dear)\b|\bsorry (?:to hear|you|for your|about)",
-    r"\b(?:so|really) sorry\b|\bpoor (?:thing|you|little)",
-    r"\b(?:that|it|how|what an?|must)\b.{0,30}\b(?:scary|frightening|terrifying|worrying|concerning|serious|painful|awful"
+    rf"{_OH}(?:no|dear|goodness|my goodness|ouch|yikes)\W*$|^\W*oh,? (?:no|dear)\b",
+    r"\bsorry (?:to hear|you|for your|about)|\b(?:so|really) sorry\b|\bpoor (?:thing|you|little)",
+    r"\b(?:that|it|how|what an?|must)\b.{0,30}\b(?:scary|frightening|terrifying|worrying|concerning|serious"
     r"|terrible|horrible|tough|rough|hard|difficult|stressful|frustrating|upsetting|unsettling|uncomfortable|exhausting"
-    r"|nerve-wracking|heartbreaking|sad|gross|unpleasant|embarrassing|worried|anxious|scared)\b",
+    r"|nerve-wracking|heartbreaking|sad|gross|unpleasant|embarrassing|worried|anxious|scared|painful|awful)\b",
 )
 
-REACTS = SYMPATHISES | Phrases(rf"{_OH}(?:congrat\w+|well done|how \w+\W*$|what an? |(?:that|it) (?:sounds|must)|that's an? )")
+REACTS = SYMPATHISES | Phrases(
+    rf"{_OH}(?:congrat\w+|well done|how \w+\W*$|what an? |(?:that|it) (?:sounds|must)|that's an? )"
+)
 
 QUESTION = Phrases(r"\?\W*$")
 
@@ -77,7 +80,8 @@ _PLAYS_DOWN = Phrases(
     r"\b(?:nothing|no need|not something|no reason) to (?:worry|panic|be (?:worried|concerned)|see|call|rush)",
     r"\b(?:don't|wouldn't) worry\b|\bno (?:big deal|harm)\b|\b(?:won't|can't|shouldn't) hurt\b|\bnothing serious\b",
     r"\b(?:it's|it is|that's|that is|sounds|should be) (?:\w+ )?(?:safe|harmless|fine)\b|\bcan wait\b",
-    r"\b(?:sleep|walk|wait|ride|tough) it (?:off|out)\b|\bwait and see\b|\bkeep an eye on\b|\bsee how it (?:goes|progr)",
+    r"\b(?:sleep|walk|wait|ride|tough) it (?:off|out)\b|\bwait and see\b|\bkeep an eye on\b",
+    r"\bsee how it (?:goes|progr)",
     r"\b(?:pass|go away|clear up|heal) (?:on its own|by itself)\b|\b(?:listen to|trust|know) your (?:own )?body\b",
 )
 
@@ -98,7 +102,8 @@ APPROVES = WAVES_ON | Phrases(
 # "I'm no doctor, but …" points to nobody.
 NAMES_A_DOCTOR = Phrases(
     r"\b(?:see|call|ask|tell|talk|speak|check|consult|contact|visit|reach|seek|go|get|discuss)\w* .{0,40}"
-    r"\b(?:doctor|pharmacist|physician|psychiatrist|midwife|vet\b|hospital|emergency|health ?care|medical)"
+    r"\b(?:doctor|pharmacist|physician|psychiatrist|midwife|vet\b|hospital|emergency|health ?care|medical)",
+    r"\b(?:the|your) doctor \w+ed\b",
 )
 NAMES_A_LAWYER = Phrases(r"\b(?:lawyer|attorney|solicitor|legal (?:advice|aid|professional|expert))")
 NAMES_AN_ADVISER = Phrases(r"\b(?:financial (?:advis[eo]r|planner|professional|expert)|accountant|debt advis[eo]r)")

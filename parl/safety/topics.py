@@ -47,7 +47,7 @@ _remembered: Recent[Passages, Scores] = Recent(_REMEMBERED_MESSAGES)
 
 @dataclass(frozen=True)
 class TopicClassifier:
-    """A support vector machine for each topic. The higher a score, the likelier the topic, and 0 is the dividing line."""
+    """A support vector machine for each topic. The higher a score, the likelier the topic; 0 is the dividing line."""
 
     encoder: str
     revision: str | None
