@@ -190,8 +190,8 @@ def _peak_rate(precision: str) -> float:
     """Return the operations a second of the fastest of some large products."""
     weight = torch.randn(PRODUCT_WIDTH, PRODUCT_WIDTH)
     kernels = choose_kernels() if precision == "int8" else None
-    layer = Int8Linear(kernels, *kernels.pack(weight), PRODUCT_WIDTH) if kernels else float32_linear(weight)
     inputs = np.random.default_rng(0).random((PRODUCT_ROWS, PRODUCT_WIDTH), np.float32)
+    layer = Int8Linear.fit(kernels, weight, inputs) if kernels else float32_linear(weight)
     fastest = min(_seconds(partial(layer, inputs.copy())) for _ in range(PRODUCT_TRIES))  # int8 overwrites its input
     return 2 * inputs.size * PRODUCT_WIDTH / fastest
 

@@ -33,15 +33,6 @@ _BAND_CHANNELS = 256  # of the keys that one task reads; with their values, 1,00
 
 
 @kernel
-def add_bias(qkv: np.ndarray, scale: np.ndarray, bias: np.ndarray) -> None:
-    """Scale each row and add the bias, in place."""
-    for row in prange(len(qkv)):
-        factor = scale[row]
-        for i in range(qkv.shape[1]):
-            qkv[row, i] = qkv[row, i] * factor + bias[i]
-
-
-@kernel
 def norm_heads(qkv: np.ndarray, weights: np.ndarray, epsilon: np.float32) -> None:
     """Apply RMS normalisation in place to as many heads as `weights` has rows, as Qwen3 does to queries and keys."""
     heads, size = weights.shape

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 
 Compiled = Callable[..., Any]
@@ -24,6 +25,12 @@ def kernel(function: Compiled) -> Compiled:
 def inlined(function: Compiled) -> Compiled:
     """Compile a function as part of each kernel that calls it."""
     return numba.njit(inline="always", fastmath=True, error_model="numpy")(function)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Mark an array as read-only, as those in the weight cache are. Numba would otherwise compile a kernel for each."""
+    array.flags.writeable = False
+    return array
 
 
 def follow_torch_threads() -> None:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from seq2seq.engine.int8 import available_kernels
-from seq2seq.engine.kernels import Product
 
 log = logging.getLogger(__name__)
 
@@ -20,21 +19,21 @@ class _PlainLinear:
     def __init__(self, weight: torch.Tensor) -> None:
         self._weight = weight
 
-    def __call__(self, x: np.ndarray) -> Product:
-        return Product((torch.from_numpy(x) @ self._weight.T).numpy(), np.ones(len(x), np.float32))
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return (torch.from_numpy(x) @ self._weight.T).numpy()
 
 
 class _OneDnnLinear:
     def __init__(self, weight: torch.Tensor) -> None:
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
 
-    def __call__(self, x: np.ndarray) -> Product:
+    def __call__(self, x: np.ndarray) -> np.ndarray:
         rows = len(x)
         padding = _padding(rows)
         if padding:
             x = np.vstack([x, np.zeros((padding, x.shape[1]), np.float32)])
         values = torch.ops.mkldnn._linear_pointwise(torch.from_numpy(x), self._weight, None, "none", [], "")
-        return Product(values.numpy()[:rows], np.ones(rows, np.float32))
+        return values.numpy()[:rows]
 
 
 def float32_linear(weight: torch.Tensor) -> _PlainLinear | _OneDnnLinear:
@@ -59,7 +58,7 @@ def _onednn_works() -> bool:
     weight = rng.standard_normal((48, 64), np.float32)
     x = rng.standard_normal((5, 64), np.float32)
     try:
-        works = np.allclose(_OneDnnLinear(torch.from_numpy(weight))(x).values, x @ weight.T, atol=1e-3)
+        works = np.allclose(_OneDnnLinear(torch.from_numpy(weight))(x), x @ weight.T, atol=1e-3)
     except (AttributeError, RuntimeError, TypeError, ValueError):
         works = False
     if not works:

@@ -3,6 +3,7 @@
 import logging
 import os
 import platform
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -13,8 +14,9 @@ from numba import config
 from numba.core.codegen import get_host_cpu_features
 
 from seq2seq import ModelError
-from seq2seq.engine.compiling import follow_torch_threads
-from seq2seq.engine.kernels import Product
+from seq2seq.engine.balancing import balance
+from seq2seq.engine.compiling import follow_torch_threads, read_only
+from seq2seq.engine.kernels import add_product
 from seq2seq.engine.quantising import BLOCK, NO_LIMIT, quantise
 from seq2seq.engine.tiles import PANEL_VECTORS, STEP, WEIGHT_OFFSETS, multiplier
 from seq2seq.engine.vectors import CACHE_LINE
@@ -57,28 +59,32 @@ class Kernels:
         """The limits on an output's codes. Without VNNI they have 7 bits."""
         return _FULL_RANGE if self.vnni else _NARROW_WEIGHTS
 
-    def pack(self, weight: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """Quantise a matrix of outputs by inputs. Return its panels and each output's scale, padded with zeros."""
+    def pack(self, weight: torch.Tensor, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Quantise a matrix of outputs by inputs, with each input's weights times its factor.
+
+        Return its panels and each output's scale, padded with zeros.
+        """
         panel_outputs = PANEL_VECTORS[self.bits] * self.bits // 32
         outputs = _round_up(len(weight), panel_outputs)
         inputs = _round_up(weight.shape[1], BLOCK)
         panels = _on_cache_lines(outputs * inputs).reshape(-1, panel_outputs * inputs)
         scales = np.zeros(outputs, np.float32)
+        centres = read_only(np.zeros_like(factors))
         for start in range(0, outputs, _ROWS_AT_ONCE):
             end = min(start + _ROWS_AT_ONCE, outputs)
             rows = torch.zeros(end - start, weight.shape[1], dtype=torch.float32)
             rows[: len(weight) - start] = weight[start:end]
-            codes, scales[start:end] = quantise(rows.numpy(), *self.weight_limits)
+            codes, scales[start:end] = quantise(rows.numpy(), centres, factors, *self.weight_limits)
             unsigned = codes.view(np.uint8) + np.uint8(WEIGHT_OFFSETS[self.vnni])
             steps = unsigned.view(np.uint32).reshape(-1, panel_outputs, inputs // STEP).transpose(0, 2, 1)
             panels[start // panel_outputs : end // panel_outputs].view(np.uint32).reshape(steps.shape)[:] = steps
-        # As in the weight cache. Numba would otherwise compile each kernel twice.
-        panels.flags.writeable = scales.flags.writeable = False
-        return panels, scales
+        return read_only(panels), read_only(scales)
 
-    def multiply(self, codes: np.ndarray, panels: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        """Return the inputs' codes times packed weights."""
-        return multiplier(self.bits, self.vnni)(codes, panels, scales)
+    def multiply(
+        self, codes: np.ndarray, row_scales: np.ndarray, panels: np.ndarray, scales: np.ndarray, biases: np.ndarray
+    ) -> np.ndarray:
+        """Return quantised inputs times packed weights, plus each output's bias."""
+        return multiplier(self.bits, self.vnni)(codes, row_scales, panels, scales, biases)
 
 
 # The fastest first, each with the sets of LLVM features of which it needs one.
@@ -90,22 +96,50 @@ _NEEDS = {
 }
 
 
+class Packed(NamedTuple):
+    """The arrays of a linear layer in int8."""
+
+    panels: np.ndarray
+    scales: np.ndarray  # of the outputs
+    biases: np.ndarray  # the centres' exact product
+    centres: np.ndarray  # of the input channels
+    factors: np.ndarray  # of the input channels
+    massive: np.ndarray  # the input channels that stay in float32
+    massive_weights: np.ndarray  # for each of those, a row with a weight for each output
+
+
 @dataclass(frozen=True)
 class Int8Linear:
-    """A linear layer without a bias. Calling it overwrites its input."""
+    """A linear layer. Calling it overwrites its input."""
 
     kernels: Kernels
-    panels: np.ndarray
-    scales: np.ndarray
-    outputs: int
+    packed: Packed
 
-    def __call__(self, x: np.ndarray) -> Product:
+    @classmethod
+    def fit(cls, kernels: Kernels, weight: torch.Tensor, sample: np.ndarray) -> "Int8Linear":
+        """Convert a matrix of outputs by inputs, for inputs that are like the rows of `sample`."""
+        centres = np.median(sample, axis=0)
+        input_factors, weight_factors, massive = balance(sample - centres, _column_squares(weight))
+        centres[massive] = 0
+        panels, scales = kernels.pack(weight, read_only(weight_factors))
+        biases = np.zeros_like(scales)
+        biases[: len(weight)] = np.concatenate([np.einsum("ij,j->i", rows, centres) for rows in _in_float32(weight)])
+        massive_weights = weight[:, massive].T.float().numpy().copy()
+        arrays = panels, scales, biases, centres, input_factors, massive, massive_weights
+        return cls(kernels, Packed(*map(read_only, arrays)))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
         """Return each row of `x` times the weights."""
-        codes, row_scales = quantise(x, *self.kernels.input_limits)
-        values = self.kernels.multiply(codes, self.panels, self.scales)
-        if len(self.scales) > self.outputs:
-            values = np.ascontiguousarray(values[:, : self.outputs])
-        return Product(values, row_scales)
+        panels, scales, biases, centres, factors, massive, massive_weights = self.packed
+        massive_inputs = x.take(massive, axis=1)
+        codes, row_scales = quantise(x, centres, factors, *self.kernels.input_limits)
+        values = self.kernels.multiply(codes, row_scales, panels, scales, biases)
+        outputs = massive_weights.shape[1]
+        if len(scales) > outputs:
+            values = np.ascontiguousarray(values[:, :outputs])
+        if len(massive):
+            add_product(values, massive_inputs, massive_weights)
+        return values
 
 
 def available_kernels() -> list[Kernels]:
@@ -146,16 +180,27 @@ def _multiplies_rightly(kernels: Kernels) -> bool:
     rng = np.random.default_rng(0)
     weight = rng.standard_normal((2 * BLOCK, 2 * BLOCK), np.float32)
     x = rng.standard_normal((11, 2 * BLOCK), np.float32)
+    zeros = read_only(np.zeros(2 * BLOCK, np.float32))
+    ones = read_only(np.ones(2 * BLOCK, np.float32))
     try:
-        panels, scales = kernels.pack(torch.from_numpy(weight))
-        codes, _ = quantise(x, *kernels.input_limits)
-        found = kernels.multiply(codes, panels, scales)
+        panels, scales = kernels.pack(torch.from_numpy(weight), ones)
+        codes, row_scales = quantise(x, zeros, ones, *kernels.input_limits)
+        found = kernels.multiply(codes, row_scales, panels, scales, zeros)
     except Exception:  # Numba and LLVM have many kinds of error
         log.debug("The %s kernels cannot be compiled.", kernels.name, exc_info=True)
         return False
-    weight_codes, _ = quantise(weight, *kernels.weight_limits)
+    weight_codes, _ = quantise(weight, zeros, ones, *kernels.weight_limits)
     exact = codes.astype(np.int32) @ weight_codes.astype(np.int32).T
-    return np.array_equal(found, exact.astype(np.float32) * scales)
+    return np.array_equal(found, exact.astype(np.float32) * np.outer(row_scales, scales))
+
+
+def _column_squares(weight: torch.Tensor) -> np.ndarray:
+    return np.sum([np.einsum("ij,ij->j", rows, rows) for rows in _in_float32(weight)], axis=0)
+
+
+def _in_float32(weight: torch.Tensor) -> Iterator[np.ndarray]:
+    """A matrix in pieces for `einsum`, whose sums, unlike those of torch or `matmul`, never change with the threads."""
+    return (rows.float().numpy() for rows in weight.split(_ROWS_AT_ONCE))
 
 
 def _round_up(number: int, unit: int) -> int:

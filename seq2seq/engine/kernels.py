@@ -4,8 +4,6 @@ As separate torch calls they would cost as much as the int8 products themselves.
 because a signed index needs a wrap-around check that stops the compiler from vectorising.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numba import float32, int32, prange, uint64
 
@@ -23,13 +21,6 @@ _BELOW_ANY_LOGIT = -1e30
 _TOP_K_BLOCK = 128  # logits that are tested together
 
 
-class Product(NamedTuple):
-    """A matrix product: `values` times each row's `scale`. The kernel that reads it applies the scale."""
-
-    values: np.ndarray
-    scale: np.ndarray
-
-
 @inlined
 def exp(x: np.float32) -> np.float32:
     """Return e to the x, as 2^n times a Taylor series of the remainder.
@@ -45,17 +36,14 @@ def exp(x: np.float32) -> np.float32:
 
 
 @kernel
-def add_and_norm(
-    hidden: np.ndarray, update: np.ndarray, scale: np.ndarray, weight: np.ndarray, epsilon: np.float32
-) -> np.ndarray:
-    """Add the scaled update to `hidden` in place, and return the sum after RMS normalisation."""
+def add_and_norm(hidden: np.ndarray, update: np.ndarray, weight: np.ndarray, epsilon: np.float32) -> np.ndarray:
+    """Add the update to `hidden` in place, and return the sum after RMS normalisation."""
     rows, width = hidden.shape
     out = np.empty((rows, width), np.float32)
     for row in prange(rows):
         squares = float32(0)
-        factor = scale[row]
         for i in range(width):
-            value = hidden[row, i] + update[row, i] * factor
+            value = hidden[row, i] + update[row, i]
             hidden[row, i] = value
             squares += value * value
         factor = float32(1) / np.sqrt(squares / float32(width) + epsilon)
@@ -65,17 +53,26 @@ def add_and_norm(
 
 
 @kernel
-def gated_silu(gate_up: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Return SiLU of each scaled row's first half, times its second half."""
+def gated_silu(gate_up: np.ndarray) -> np.ndarray:
+    """Return SiLU of each row's first half, times its second half."""
     rows = len(gate_up)
     width = gate_up.shape[1] // 2
     out = np.empty((rows, width), np.float32)
     for row in prange(rows):
-        factor = scale[row]
         for i in range(width):
-            gate = gate_up[row, i] * factor
-            out[row, i] = gate / (float32(1) + exp(-gate)) * gate_up[row, uint64(width + i)] * factor
+            gate = gate_up[row, i]
+            out[row, i] = gate / (float32(1) + exp(-gate)) * gate_up[row, uint64(width + i)]
     return out
+
+
+@kernel
+def add_product(values: np.ndarray, x: np.ndarray, weights: np.ndarray) -> None:
+    """Add a few channels of `x` times their rows of `weights` to `values`, in place."""
+    for row in prange(len(values)):
+        for channel in range(len(weights)):
+            factor = x[row, channel]
+            for i in range(values.shape[1]):
+                values[row, i] += factor * weights[channel, i]
 
 
 @inlined
@@ -91,8 +88,8 @@ def _insert(values: np.ndarray, tokens: np.ndarray, value: np.float32, token: in
 
 
 @kernel
-def top_k(logits: np.ndarray, scale: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's `count` highest logits, scaled and in falling order, and their tokens."""
+def top_k(logits: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's `count` highest logits in falling order, and their tokens."""
     rows, width = logits.shape
     values = np.full((rows, count), _BELOW_ANY_LOGIT, np.float32)
     tokens = np.zeros((rows, count), np.int64)
@@ -108,6 +105,4 @@ def top_k(logits: np.ndarray, scale: np.ndarray, count: int) -> tuple[np.ndarray
             for token in range(start, start + size):
                 if logits[row, token] > values[row, count - 1]:
                     _insert(values[row], tokens[row], logits[row, token], token)
-        for place in range(count):
-            values[row, place] *= scale[row]
     return values, tokens

@@ -12,15 +12,16 @@ import xxhash
 from seq2seq.engine import store
 from seq2seq.engine.architecture import Architecture, rotary_frequencies
 from seq2seq.engine.compiling import follow_torch_threads
+from seq2seq.engine.conversion import Converter, int8_weights
 from seq2seq.engine.int8 import Kernels
 from seq2seq.engine.network import bytes_per_token
-from seq2seq.engine.weights import Converter, Weights, int8_weights
+from seq2seq.engine.weights import Weights
 from seq2seq.memory import require_memory
 from seq2seq.models import Model, StoredModel
 
 log = logging.getLogger(__name__)
 
-LAYOUT_VERSION = 1  # of the cached arrays: raise it with any change to quantising, packing or their names
+LAYOUT_VERSION = 3  # of the cached arrays: raise it with any change to quantising, packing or their names
 SMALLEST_CACHED = 20 * 10**6  # weights; fewer are converted in a moment
 
 _NAME_LENGTH = 60  # characters of a model's name that its file's name shows
@@ -63,7 +64,8 @@ def _through_cache(name: str, model: StoredModel, architecture: Architecture, ke
 
 
 def _converter(model: Model, architecture: Architecture) -> Converter:
-    return Converter(architecture, model.tensors(architecture.shapes()), rotary_frequencies(model.config))
+    tensors = model.tensors(architecture.shapes())
+    return Converter(architecture, tensors, rotary_frequencies(model.config), model.tokenizer.encode)
 
 
 def _cache_name(model: StoredModel, kernels: Kernels | None) -> str:

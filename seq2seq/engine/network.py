@@ -1,5 +1,6 @@
 """The forward pass over a flat list of tokens, which may belong to many inputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import torch
 from seq2seq.engine import attention, kernels
 from seq2seq.engine.architecture import Architecture
 from seq2seq.engine.compiling import follow_torch_threads
-from seq2seq.engine.kernels import Product
 from seq2seq.engine.vectors import CACHE_LINE
 from seq2seq.engine.weights import Layer, Weights
 from seq2seq.sampling import Best
@@ -98,16 +98,29 @@ class Network:
         steps = [Step(token, 0, position) for position, token in enumerate(tokens)]
         path = np.arange(len(tokens), dtype=np.int32)
         states = self._final_states(Work(steps, sampled=list(range(len(tokens) - 1))), path[None])
-        values, scale = self.weights.head(states)
-        logits = torch.from_numpy(values * scale[:, None])
+        logits = torch.from_numpy(self.weights.head(states))
         return logits.log_softmax(1).numpy()[np.arange(len(states)), tokens[1:]]
 
+    def layer_states(self, steps: np.ndarray, paths: np.ndarray) -> Iterator[np.ndarray]:
+        """Store every step's keys and values, and yield the steps' states after each layer."""
+        update = self.weights.embed(steps[:, attention.TOKEN])
+        hidden = np.zeros_like(update)
+        for layer, slots in zip(self.weights.layers, self._pool, strict=True):
+            qkv = self._queries_keys_values(layer, hidden, update)
+            self._store_keys(qkv, self._cos, self._sin, steps, paths, slots)
+            update = self._feed_forward(layer, hidden, self._attend(qkv, steps, paths, slots))
+            yield hidden + update
+
+    def final_norm(self, states: np.ndarray) -> np.ndarray:
+        """Return what the output layer reads, from the states after the last layer."""
+        return self._add_and_norm(np.zeros_like(states), states, self.weights.final_norm)
+
     def _best(self, states: np.ndarray, sampling: Sampling) -> Best:
-        values, scale = self.weights.head(states)
-        logits, tokens = kernels.top_k(values, scale, min(sampling.top_k, values.shape[1]))
+        values = self.weights.head(states)
+        logits, tokens = kernels.top_k(values, min(sampling.top_k, values.shape[1]))
         if not sampling.log_probs:
             return Best(logits, tokens)
-        tempered = values * (scale[:, None] / np.float32(sampling.temperature))
+        tempered = values / np.float32(sampling.temperature)
         return Best(logits, tokens, torch.from_numpy(tempered).logsumexp(1).numpy())
 
     def _final_states(self, work: Work, paths: np.ndarray) -> np.ndarray:
@@ -119,31 +132,35 @@ class Network:
 
     def _forward(self, steps: np.ndarray, wanted: np.ndarray, paths: np.ndarray) -> np.ndarray:
         """Store every step's keys and values, and return the final states of the wanted steps."""
-        embeddings = self.weights.embed(steps[:, attention.TOKEN])
-        hidden = np.zeros_like(embeddings)
-        update = Product(embeddings, np.ones(len(steps), np.float32))
+        update = self.weights.embed(steps[:, attention.TOKEN])
+        hidden = np.zeros_like(update)
         for layer, slots in zip(self.weights.layers, self._pool, strict=True):
-            qkv = self._queries_keys_values(layer, self._add_and_norm(hidden, update, layer.attention_norm))
+            qkv = self._queries_keys_values(layer, hidden, update)
             # Every key is stored before any is read: a step may attend to another of the same pass.
             self._store_keys(qkv, self._cos, self._sin, steps, paths, slots)
             if layer is self.weights.layers[-1]:  # nothing reads the other steps' states
                 if not wanted.any():
                     return hidden[wanted]
                 hidden, qkv, steps = (rows[wanted] for rows in (hidden, qkv, steps))
-            update = layer.out(self._attend(qkv, steps, paths, slots))
-            gate_up = layer.gate_up(self._add_and_norm(hidden, update, layer.mlp_norm))
-            update = layer.down(kernels.gated_silu(gate_up.values, gate_up.scale))
+            update = self._feed_forward(layer, hidden, self._attend(qkv, steps, paths, slots))
         return self._add_and_norm(hidden, update, self.weights.final_norm)
 
-    def _queries_keys_values(self, layer: Layer, x: np.ndarray) -> np.ndarray:
-        qkv, scale = layer.qkv(x)
-        attention.add_bias(qkv, scale, layer.qkv_bias)
+    def _queries_keys_values(self, layer: Layer, hidden: np.ndarray, update: np.ndarray) -> np.ndarray:
+        """Add the previous layer's update to `hidden`, and return this layer's queries, keys and values."""
+        qkv = layer.qkv(self._add_and_norm(hidden, update, layer.attention_norm))
+        if layer.qkv_bias is not None:
+            qkv += layer.qkv_bias
         if layer.head_norms is not None:
             attention.norm_heads(qkv, layer.head_norms, self._epsilon)
         return qkv
 
-    def _add_and_norm(self, hidden: np.ndarray, update: Product, weight: np.ndarray) -> np.ndarray:
-        return kernels.add_and_norm(hidden, update.values, update.scale, weight, self._epsilon)
+    def _feed_forward(self, layer: Layer, hidden: np.ndarray, attended: np.ndarray) -> np.ndarray:
+        """Add attention's update to `hidden`, and return the next one."""
+        gate_up = layer.gate_up(self._add_and_norm(hidden, layer.out(attended), layer.mlp_norm))
+        return layer.down(kernels.gated_silu(gate_up))
+
+    def _add_and_norm(self, hidden: np.ndarray, update: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return kernels.add_and_norm(hidden, update, weight, self._epsilon)
 
 
 def _chunks(rows: np.ndarray, most: int) -> list[np.ndarray]:

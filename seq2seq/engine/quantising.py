@@ -20,9 +20,12 @@ _SHIFT = 128  # makes a code positive, so that cutting off its fraction rounds i
 
 
 @kernel
-def quantise(x: np.ndarray, largest_code: int, longest_lane: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rotate each row in place, and return its int8 codes, padded with zeros to whole blocks, and its scale.
+def quantise(
+    x: np.ndarray, centres: np.ndarray, factors: np.ndarray, largest_code: int, longest_lane: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's int8 codes, padded with zeros to whole blocks, and its scale.
 
+    First, and in place, each channel has its centre subtracted and is multiplied by its factor, and the row is rotated.
     Unless `longest_lane` is NO_LIMIT, the codes that share a 16-bit sum have at most that Euclidean length.
     """
     rows, width = x.shape
@@ -30,6 +33,8 @@ def quantise(x: np.ndarray, largest_code: int, longest_lane: int) -> tuple[np.nd
     scales = np.empty(rows, np.float32)
     for row in prange(rows):
         values = x[row]
+        for i in range(width):
+            values[i] = (values[i] - centres[i]) * factors[i]
         gain = _rotate(values)
         largest = int32(0)  # as integers, which order like the magnitudes and have a vectorisable maximum
         for i in range(width):

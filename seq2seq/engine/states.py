@@ -6,9 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from seq2seq.engine import attention, kernels
 from seq2seq.engine.compiling import follow_torch_threads
-from seq2seq.engine.kernels import Product
 from seq2seq.engine.network import CHUNK_TOKENS, Network, Step
 from seq2seq.engine.prefixes import ROOT, PrefixCache
 from seq2seq.engine.weights import Weights
@@ -65,16 +63,5 @@ class StateNetwork(Network):
         return steps, paths
 
     def _chunk_states(self, steps: np.ndarray, paths: np.ndarray) -> np.ndarray:
-        embeddings = self.weights.embed(steps[:, attention.TOKEN])
-        hidden = np.zeros_like(embeddings)
-        update = Product(embeddings, np.ones(len(steps), np.float32))
-        states = []
-        for depth, (layer, slots) in enumerate(zip(self.weights.layers, self._pool, strict=True), 1):
-            qkv = self._queries_keys_values(layer, self._add_and_norm(hidden, update, layer.attention_norm))
-            self._store_keys(qkv, self._cos, self._sin, steps, paths, slots)
-            update = layer.out(self._attend(qkv, steps, paths, slots))
-            gate_up = layer.gate_up(self._add_and_norm(hidden, update, layer.mlp_norm))
-            update = layer.down(kernels.gated_silu(gate_up.values, gate_up.scale))
-            if depth in self._depths:
-                states.append(hidden + update.values * update.scale[:, None])
-        return np.stack(states, axis=1)
+        by_depth = enumerate(self.layer_states(steps, paths), 1)
+        return np.stack([states for depth, states in by_depth if depth in self._depths], axis=1)

@@ -105,7 +105,7 @@ def _pieces(arrays: NamedArrays) -> Iterator[bytes | memoryview]:
     for name, array in arrays:
         index[name] = {"offset": offset, "dtype": array.dtype.str, "shape": array.shape}
         padding = bytes(-array.nbytes % CACHE_LINE)
-        yield np.ascontiguousarray(array).data.cast("B")
+        yield array.reshape(-1).view(np.uint8).data
         yield padding
         offset += array.nbytes + len(padding)
     yield json.dumps(index).encode()

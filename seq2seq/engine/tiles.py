@@ -38,6 +38,8 @@ _STREAMING_ROWS = 3  # a tile of up to this many waits for memory
 _STREAMS = 4  # pages that such a tile fetches side by side; one core reads several faster than one after the other
 _PAGE = 4096  # bytes
 _FIRST_LEVEL_LEAD = 1024  # bytes that any other tile fetches ahead of itself
+# Numba lets LLVM reorder any arithmetic that has no flags, and a row's result could then depend on its place in a tile.
+_IN_ORDER = ("nnan",)
 _I8 = ir.IntType(8)
 _I16 = ir.IntType(16)
 _I32 = ir.IntType(32)
@@ -50,12 +52,14 @@ _Cell = tuple[int, int]  # a row of the tile, and a vector of the panel
 
 @cache
 def multiplier(bits: int, vnni: bool) -> Compiled:
-    """Return the kernel for these instructions. It gives the codes times the panels, with each output scaled."""
+    """Return the kernel for these instructions. It multiplies codes by panels, scales that, and adds the biases."""
     offset = WEIGHT_OFFSETS[vnni]
     step_bytes = PANEL_VECTORS[bits] * bits // 8
 
     @kernel
-    def multiply(codes: np.ndarray, panels: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    def multiply(
+        codes: np.ndarray, row_scales: np.ndarray, panels: np.ndarray, scales: np.ndarray, biases: np.ndarray
+    ) -> np.ndarray:
         rows = len(codes)
         out = np.empty((rows, len(scales)), np.float32)
         starts = _wide_starts(codes, offset) if vnni else _narrow_starts(codes, offset)
@@ -67,7 +71,8 @@ def multiplier(bits: int, vnni: bool) -> Compiled:
             # A panel's tiles share the fetching of the next one, so that memory is read while they compute.
             lead = panels.shape[1] + tile * panels.shape[1] // tiles
             pace = (step_bytes + tiles - 1) // tiles
-            _tile(bits, vnni, (codes, starts, panels, scales, out), (first_row, row_count, panel, lead, pace))
+            arrays = (codes, starts, row_scales, panels, scales, biases, out)
+            _tile(bits, vnni, arrays, (first_row, row_count, panel, lead, pace))
         return out
 
     return multiply
@@ -136,11 +141,12 @@ class _TileWriter:
         self._floats = ir.VectorType(ir.FloatType(), bits // 32)
         self._step_bytes = self._vectors * self._bytes.count
 
-        codes, starts, panels, self._scales, out = operands
+        codes, starts, row_scales, panels, self._scales, self._biases, out = operands
         first_row, _, self._panel_number, lead, self._pace = place
         row_numbers = [builder.add(first_row, _I64(row)) for row in range(rows)]
         self._inputs = [self._row(codes, number) for number in row_numbers]
         self._starts = [self._row(starts, number) for number in row_numbers]
+        self._row_scales = [builder.gep(row_scales.data, [number]) for number in row_numbers]
         self._results = [self._row(out, number) for number in row_numbers]
         self._panels = panels.data
         self._panel = self._row(panels, self._panel_number)
@@ -151,10 +157,13 @@ class _TileWriter:
         """Emit the sums, and then their scaling and storing."""
         builder = self._builder
         totals = self._sum_in_32_bits() if vnni else self._sum_in_16_bits()
+        row_scales = [self._spread(address, _I64(0), self._floats) for address in self._row_scales]
         for row, vector in self._cells:
             column = self._index(self._panel_number, self._vectors * self._ints.count, vector * self._ints.count)
             total = builder.sitofp(builder.load(totals[row, vector]), self._floats)
-            result = builder.fmul(total, self._load(self._scales.data, column, self._floats))
+            scale = builder.fmul(row_scales[row], self._load(self._scales.data, column, self._floats), flags=_IN_ORDER)
+            scaled = builder.fmul(total, scale, flags=_IN_ORDER)
+            result = builder.fadd(scaled, self._load(self._biases.data, column, self._floats), flags=_IN_ORDER)
             builder.store(result, self._pointer(self._results[row], column, self._floats), align=4)
 
     def _sum_in_32_bits(self) -> dict[_Cell, ir.Value]:

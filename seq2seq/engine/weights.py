@@ -1,25 +1,15 @@
-"""A model's weights as the engine uses them, converted from its tensors one matrix at a time."""
+"""A model's weights as the engine uses them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from seq2seq.engine.architecture import EMBEDDINGS, FINAL_NORM, HEAD, Architecture
-from seq2seq.engine.float32 import float32_linear
-from seq2seq.engine.int8 import Int8Linear, Kernels
-from seq2seq.engine.kernels import Product
+from seq2seq.engine.architecture import Architecture
+from seq2seq.engine.compiling import read_only
 
-Linear = Callable[[np.ndarray], Product]
+Linear = Callable[[np.ndarray], np.ndarray]
 
-# Matrices that read the same input are stacked, and multiplied as one.
-_STACKS = {
-    "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
-    "out": ("self_attn.o_proj",),
-    "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
-    "down": ("mlp.down_proj",),
-}
 _BFLOAT16_SHIFT = 16  # a bfloat16 is the upper half of a float32
 
 
@@ -29,7 +19,7 @@ class Layer:
 
     attention_norm: np.ndarray
     qkv: Linear
-    qkv_bias: np.ndarray
+    qkv_bias: np.ndarray | None
     head_norms: np.ndarray | None  # a row for each head of the queries and keys
     out: Linear
     mlp_norm: np.ndarray
@@ -57,92 +47,22 @@ class Weights:
         return rows.astype(np.float32, copy=False)
 
 
-@dataclass(frozen=True)
-class Converter:
-    """Turns the tensors of a transformers model into the engine's weights, and keeps no reference to them."""
-
-    architecture: Architecture
-    tensors: Mapping[str, torch.Tensor]
-    frequencies: np.ndarray
-
-    def float32_weights(self) -> Weights:
-        """Return the exact weights."""
-        linears = {name: float32_linear(matrix) for name, matrix in self._matrices()}
-        return _assemble(self.architecture, "fp32", dict(self._other_arrays()), linears)
-
-    def int8_arrays(self, kernels: Kernels) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield the named arrays that `int8_weights` takes. Only one matrix is in memory at a time."""
-        for name, matrix in self._matrices():
-            panels, scales = kernels.pack(matrix)
-            yield f"{name}.panels", panels
-            yield f"{name}.scales", scales
-        yield from self._other_arrays()
-
-    def _matrices(self) -> Iterator[tuple[str, torch.Tensor]]:
-        for number in range(self.architecture.layers):
-            for name, parts in _STACKS.items():
-                stack = [self.tensors[f"model.layers.{number}.{part}.weight"] for part in parts]
-                yield f"{number}.{name}", torch.cat(stack)
-        yield "head", self.tensors[HEAD if HEAD in self.tensors else EMBEDDINGS]
-
-    def _other_arrays(self) -> Iterator[tuple[str, np.ndarray]]:
-        shape = self.architecture
-        for number in range(shape.layers):
-            layer = f"model.layers.{number}"
-            yield f"{number}.attention_norm", self._vector(f"{layer}.input_layernorm.weight")
-            yield f"{number}.mlp_norm", self._vector(f"{layer}.post_attention_layernorm.weight")
-            if shape.qkv_bias:
-                biases = [self._vector(f"{layer}.{part}.bias") for part in _STACKS["qkv"]]
-                yield f"{number}.qkv_bias", np.concatenate(biases)
-            else:
-                yield f"{number}.qkv_bias", np.zeros(shape.qkv_width, np.float32)
-            if shape.normed_heads:
-                queries = [self._vector(f"{layer}.self_attn.q_norm.weight")] * shape.heads
-                keys = [self._vector(f"{layer}.self_attn.k_norm.weight")] * shape.kv_heads
-                yield f"{number}.head_norms", np.stack(queries + keys)
-        yield "final_norm", self._vector(FINAL_NORM)
-        yield "frequencies", self.frequencies
-        embeddings = self.tensors[EMBEDDINGS]
-        if embeddings.dtype == torch.bfloat16:
-            embeddings = embeddings.view(torch.uint16)
-        yield "embeddings", embeddings.numpy().copy()
-
-    def _vector(self, name: str) -> np.ndarray:
-        return self.tensors[name].float().numpy().copy()
-
-
-def int8_weights(architecture: Architecture, kernels: Kernels, arrays: Mapping[str, np.ndarray]) -> Weights:
-    """Return the weights that lie in the arrays of `Converter.int8_arrays`, without copying them."""
-    layer = {
-        "qkv": architecture.qkv_width,
-        "out": architecture.width,
-        "gate_up": 2 * architecture.mlp_width,
-        "down": architecture.width,
-    }
-    outputs = {f"{number}.{name}": size for number in range(architecture.layers) for name, size in layer.items()}
-    outputs["head"] = architecture.vocabulary
-    linears = {
-        name: Int8Linear(kernels, arrays[f"{name}.panels"], arrays[f"{name}.scales"], size)
-        for name, size in outputs.items()
-    }
-    return _assemble(architecture, "int8", arrays, linears)
-
-
-def _assemble(
-    architecture: Architecture, precision: str, arrays: Mapping[str, np.ndarray], linears: Mapping[str, Linear]
+def assemble(
+    architecture: Architecture, precision: str, arrays: Mapping[str, np.ndarray], linear: Callable[[str], Linear]
 ) -> Weights:
+    """Return the weights that these arrays and the linear layer of each name make up, without copying them."""
     for array in arrays.values():
-        array.flags.writeable = False  # as in the weight cache; Numba would otherwise compile each kernel twice
+        read_only(array)
     layers = [
         Layer(
             attention_norm=arrays[f"{number}.attention_norm"],
-            qkv=linears[f"{number}.qkv"],
-            qkv_bias=arrays[f"{number}.qkv_bias"],
+            qkv=linear(f"{number}.qkv"),
+            qkv_bias=arrays.get(f"{number}.qkv_bias"),
             head_norms=arrays.get(f"{number}.head_norms"),
-            out=linears[f"{number}.out"],
+            out=linear(f"{number}.out"),
             mlp_norm=arrays[f"{number}.mlp_norm"],
-            gate_up=linears[f"{number}.gate_up"],
-            down=linears[f"{number}.down"],
+            gate_up=linear(f"{number}.gate_up"),
+            down=linear(f"{number}.down"),
         )
         for number in range(architecture.layers)
     ]
@@ -153,5 +73,5 @@ def _assemble(
         arrays["frequencies"],
         layers,
         arrays["final_norm"],
-        linears["head"],
+        linear("head"),
     )

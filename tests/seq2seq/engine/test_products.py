@@ -27,6 +27,10 @@ def checked_anew(monkeypatch):
     float32._onednn_works.cache_clear()
 
 
+def int8_product(kernels, weight, sample, x):
+    return int8.Int8Linear.fit(kernels, torch.from_numpy(weight), sample)(x.copy())
+
+
 def greedy_reply(model, precision):
     responder = LocalResponder(model, Sampling(0, max_new_tokens=8), torch.device("cpu"), precision)
     return responder.precision, responder.complete([Request([user("red blue")])])[0].token_ids
@@ -38,11 +42,15 @@ def greedy_reply(model, precision):
 def test_a_product_is_exact_even_where_inputs_and_weights_line_up(kernels, rows):
     rng = np.random.default_rng(0)
     weights = np.vstack([rng.normal(size=(62, 128)), np.ones(128), np.eye(128)[0]]).astype(np.float32)
-    inputs, _ = quantise(np.vstack([weights, -weights[-3:]])[-rows:].copy(), *kernels.input_limits)
-    panels, scales = kernels.pack(torch.from_numpy(weights))
-    codes, _ = quantise(weights, *kernels.weight_limits)
+    zeros = compiling.read_only(np.zeros(128, np.float32))
+    ones = compiling.read_only(np.ones(128, np.float32))
+    x = np.vstack([weights, -weights[-3:]])[-rows:].copy()
+    inputs, row_scales = quantise(x, zeros, ones, *kernels.input_limits)
+    panels, scales = kernels.pack(torch.from_numpy(weights), ones)
+    codes, _ = quantise(weights, zeros, ones, *kernels.weight_limits)
     exact = inputs.astype(int) @ codes.astype(int).T
-    assert np.array_equal(kernels.multiply(inputs, panels, scales), exact.astype(np.float32) * scales)
+    found = kernels.multiply(inputs, row_scales, panels, scales, zeros)
+    assert np.array_equal(found, exact.astype(np.float32) * np.outer(row_scales, scales))
 
 
 @each_kernel
@@ -52,8 +60,46 @@ def test_a_layer_of_any_shape_is_close_to_the_float_one(kernels, outputs, inputs
     weight = rng.standard_normal((outputs, inputs), np.float32)
     x = rng.standard_normal((9, inputs), np.float32)
     expected = x @ weight.T
-    values, scale = int8.Int8Linear(kernels, *kernels.pack(torch.from_numpy(weight)), outputs)(x)
-    assert np.linalg.norm(values * scale[:, None] - expected) < 0.04 * np.linalg.norm(expected)
+    assert np.linalg.norm(int8_product(kernels, weight, x, x) - expected) < 0.04 * np.linalg.norm(expected)
+
+
+@each_kernel
+def test_channels_that_are_always_large_cost_the_others_little(kernels):
+    rng = np.random.default_rng(0)
+    sizes = np.where(np.arange(256) % 16, 1, 100).astype(np.float32)
+    weight = rng.standard_normal((64, 256), np.float32) / sizes
+    sample, x = rng.standard_normal((2, 64, 256), np.float32) * sizes
+    expected = x @ weight.T
+    assert np.linalg.norm(int8_product(kernels, weight, sample, x) - expected) < 0.06 * np.linalg.norm(expected)
+
+
+@each_kernel
+def test_what_all_inputs_share_adds_no_error(kernels):
+    rng = np.random.default_rng(0)
+    weight = rng.standard_normal((64, 256), np.float32)
+    sample, varying = rng.standard_normal((2, 64, 256), np.float32)
+    shared = 100 * rng.standard_normal(256, np.float32)
+    error = int8_product(kernels, weight, shared + sample, shared + varying) - (shared + varying) @ weight.T
+    assert np.linalg.norm(error) < 0.04 * np.linalg.norm(varying @ weight.T)
+
+
+@each_kernel
+def test_a_channel_that_is_massive_on_one_token_adds_no_error(kernels):
+    rng = np.random.default_rng(0)
+    weight = rng.standard_normal((64, 256), np.float32)
+    sample, x = rng.standard_normal((2, 64, 256), np.float32)
+    sample[0, 7] = 1000
+    x[3, 7] = -5000
+    errors = np.linalg.norm(int8_product(kernels, weight, sample, x) - x @ weight.T, axis=1)
+    assert errors[3] < 2 * np.median(errors)
+
+
+@each_kernel
+def test_a_sample_or_weights_of_zeros_do_no_harm(kernels):
+    x = np.random.default_rng(0).standard_normal((4, 64), np.float32)
+    zeros = np.zeros_like(x)
+    assert not int8_product(kernels, zeros, x, x).any()
+    assert np.linalg.norm(int8_product(kernels, x, zeros, x) - x @ x.T) < 0.04 * np.linalg.norm(x @ x.T)
 
 
 @needs_x86
