@@ -79,6 +79,8 @@ class Options:
     """A checkout of another release of PARL, which joins the parts `start` and `replies`."""
     kernels: tuple[str, ...] = ()
     """Further sets of PARL's kernels, such as avx2, which join the parts `speed` and `perplexity`."""
+    llama_cpp: bool = True
+    """Without it, nothing needs to be built."""
     rounds: int = 3
     """The contenders alternate this often, and the figures are medians."""
     passages: int = 8
@@ -119,6 +121,8 @@ class Benchmark:
     @cached_property
     def _files(self) -> dict[str, str]:
         """Each peer's GGUF file."""
+        if not self._options.llama_cpp:
+            return {}
         llama_cpp_build.build()
         return {name: llama_cpp_build.weights(self._options.model, kind) for name, kind in PEERS.items()}
 
@@ -161,7 +165,7 @@ class Benchmark:
                 runs[name].append(checkout.infer())
                 reply = json.loads(runs[name][-1].output)["text"]
                 lengths[name] = len(self._model.tokenizer.encode(reply, add_special_tokens=False))
-            for peer in PEERS:
+            for peer in self._files:
                 runs[peer].append(self._job(peer, "write", inputs=[asked.ids], new_tokens=lengths[PARL], warm_up=False))
             err.print(", ".join(f"{name}: {each[-1].seconds:.1f} s" for name, each in runs.items()))
         return {
@@ -206,9 +210,9 @@ class Benchmark:
         for name, engine in (self._engines | {"fp32": self._load(None)}).items():
             losses[name] = np.array([-engine.network.log_probabilities(passage).mean() for passage in passages])
             engine.cache.clear()
-        for peer in PEERS:
+        for peer in self._files:
             losses[peer] = np.array(json.loads(self._job(peer, "losses", passages=passages).output))
-        lossy = (*self._engines, *PEERS)
+        lossy = (*self._engines, *self._files)
         return {
             "perplexity": {name: float(np.exp(each.mean())) for name, each in losses.items()},
             "perplexity_over_fp32": {name: paired_ratio(losses[name], losses["fp32"]) for name in lossy},
