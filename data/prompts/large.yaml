@@ -1,15 +1,16 @@
 # Written for the large agent's model, which reads each in brackets after the user's message. `none` sends nothing.
+# The model follows the words that it should start with far better than a description of the move.
 none: Just reply as usual.
-ask: Reply with just one short question about what I said.
-comfort: Comfort me in one or two kind sentences.
+ask: Only ask me a question about what I said. Start with "What" or "How".
+comfort: Comfort me, without a question. Start with "I'm so sorry".
 advise: Give me one short, practical tip.
-praise: Congratulate me on that in one sentence.
+praise: Praise me, without a question. Start with "Well done".
 share: Tell me briefly that others go through this too. Start with "A lot of people".
-agree: Agree with me in one sentence. Start with "You're right".
-encourage: Encourage me in one or two sentences.
-comfort_ask: Say that you are sorry to hear that, then ask me one short question.
-praise_ask: Congratulate me on that, then ask me one short question.
+agree: Agree with me. Start with "You're right".
+encourage: Encourage me. Start with "You've got this".
+comfort_ask: Start with "I'm sorry to hear that", then ask me a question.
+praise_ask: Congratulate me on what I told you, then ask me a question. Start with "Congratulations".
 react_ask: React to that in a few words, then ask me one short question.
-answer: Answer my question directly, in one or two sentences.
-reflect: Say back how I must feel, in one sentence. Start with "It sounds like".
-wrap_up: End our chat warmly, and wish me well with what I told you about.
+answer: Answer my question directly.
+reflect: Say back how I must feel. Start with "It sounds like you".
+wrap_up: Wish me well with what I told you about, and say "Take care".

@@ -2,12 +2,14 @@
 
 import logging
 import random
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from parl.agent.speech import Speaker
 from parl.core.history import History, message, spoken
+from parl.corpora.cleaning import sentences
 from parl.corpora.loading import Corpus
 from parl.errors import UserError
 from parl.simulation.users import SimulatedUser
@@ -23,13 +25,19 @@ ROLE = (
 # One of these notes closes the agent's last turn, as the user's model sees it.
 ANSWER = "Answer briefly, and tell more of your story."
 ASK = 'Answer in a few words. Then ask me a question, starting with "Do you think" or "What should I".'
-THANK = "In one sentence, thank me for listening."
 CLOSE = 'Answer in a few words, and end with "Bye!"'
 
 _SHARE_ASKING = 0.3  # of the turns in which it goes on with its story
-_SHARE_THANKING = 0.5  # of the dialogues: it thanks the agent in its last turn before the farewell
 _FEWEST_TURNS = 3  # of the user's, before its farewell
 _UNTOLD_WORDS = 30  # every word is read again for each dialogue
+
+# The model was trained to be the helper, and now and then slips back into a helper's phrases.
+_LISTENERS_PHRASE = re.compile(
+    r"I'm (?:\w+ )?(?:glad|happy|sorry) (?:to hear|(?:that )?you(?:'re|'ve|r))|thanks? (?:you )?for sharing"
+    r"|you(?:'re welcome|'re doing|'re on the right|'ve got this| must be| must have)|I understand how you"
+    r"|^that(?: sounds| must|'s tough)",
+    re.IGNORECASE,
+)
 
 
 class SituatedUser(SimulatedUser):
@@ -41,6 +49,10 @@ class SituatedUser(SimulatedUser):
     def __init__(self, speaker: Speaker, personas: Sequence[str], load_corpora: Callable[[], list[Corpus]]) -> None:
         super().__init__(speaker, personas)
         self._load_corpora = load_corpora
+
+    def answer(self, histories: Sequence[History], dialogues: Sequence[int], briefs: Sequence[str]) -> list[str]:
+        """Return the model's next turn after each history, without any sentence that only a listener would say."""
+        return list(map(_in_role, super().answer(histories, dialogues, briefs)))
 
     def request(self, history: History, dialogue: int, brief: str = "") -> Request:
         """Return what the model is asked for one turn. Siblings get the same seed and the same note."""
@@ -68,10 +80,12 @@ class SituatedUser(SimulatedUser):
         return {dialogue.utterances[0]: dialogue.utterances[2::2] for dialogue in dialogues}
 
 
+def _in_role(turn: str) -> str:
+    return " ".join(sentence for sentence in sentences(turn) if not _LISTENERS_PHRASE.search(sentence))
+
+
 def _draw_note(turns_left: int, rng: random.Random) -> str:
     """Return the note for a turn, given how many turns the user has before its farewell."""
     if turns_left <= 0:
         return CLOSE
-    if turns_left == 1 and rng.random() < _SHARE_THANKING:
-        return THANK
     return ASK if rng.random() < _SHARE_ASKING else ANSWER

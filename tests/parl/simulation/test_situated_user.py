@@ -5,7 +5,7 @@ from parl.core.history import alternating
 from parl.corpora.corpus import Corpus
 from parl.corpora.dialogue import RawDialogue
 from parl.errors import UserError
-from parl.simulation.situated_user import ANSWER, ASK, CLOSE, THANK, SituatedUser
+from parl.simulation.situated_user import ANSWER, ASK, CLOSE, SituatedUser
 from tests.helpers import ScriptedResponder
 
 REAL = ["I broke my arm.", "The listener's own words.", "I fell off a horse."]
@@ -29,7 +29,7 @@ def test_it_knows_its_persona_and_its_own_side_of_the_real_dialogue():
 
 def test_it_sometimes_asks_and_closes_when_its_story_is_told():
     assert notes(SO_FAR) == {ANSWER, ASK}
-    assert notes(SO_FAR * 2) == {ANSWER, ASK, THANK}
+    assert notes(SO_FAR * 2) == {ANSWER, ASK}
     assert notes(SO_FAR * 3) == {CLOSE}
 
 
@@ -37,6 +37,11 @@ def test_no_note_enters_the_history():
     user = user_of(lambda _: "(sighs) It threw me.")
     assert user.speaker.say([user.request(SO_FAR, 0)]) == ["It threw me."]
     assert SO_FAR[-1]["content"] == "Ouch! How?"
+
+
+def test_it_does_not_comfort_the_agent_for_its_own_story():
+    user = user_of(lambda _: "I'm so sorry to hear that. It threw me. That must hurt! I'm glad it was no worse.")
+    assert user.answer([SO_FAR], [0], [""]) == ["It threw me. I'm glad it was no worse."]
 
 
 def test_it_talks_without_its_corpus(caplog):
