@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import tyro
 from large_parts import REFERENCE, RESULTS, SEED
-from large_rehearsal import kind_of
+from large_rehearsal import kind_of, rehearsed
 from large_tree import State, Tree
 
 import parl
@@ -72,7 +72,7 @@ def score(data: Path) -> None:
 def write(data: Path) -> None:
     """Train the policy on the stored scores, and write it with the config."""
     tree = Tree("validation", data)
-    states = list(tree.siblings())
+    states = list(rehearsed(tree))
     observer = Observer.fit(FewAxes(Memory(Encoder())), list(map(tree.history, states)))
     prompts = load_prompts(paths.LARGE)
     space = build_space(SETTINGS.models.action_space, prompts, observer.embed)

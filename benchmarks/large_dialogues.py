@@ -1,29 +1,24 @@
-"""Whole test dialogues of the large agent under its policy and its baselines, paired by opener, for a blind judge."""
+"""Whole dialogues of the large agent under its policy and under schedules, paired by opener, for a blind judge.
 
-from collections.abc import Mapping, Sequence
+A system is `policy`, or a schedule: the prompt for each turn, joined by commas. The baselines are picked on the
+validation split, and only then played on the test split.
+"""
+
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 import tyro
 from large_judging import Block, Sheet, mean_of, ratings_of, share_of
-from large_parts import REFERENCE, RESULTS, shipped_world
+from large_parts import RESULTS, shipped_world
 from large_tree import Player, State, Tree
 
 from parl.cli.command import command
 from parl.core import paths
-from parl.prompts.sets import NONE
 from parl.storage.files import read_json, write_json
 
 POLICY = "policy"
-# The prompt for each turn. `large_rehearsal.py report` shows the ratings by which `fixed` and `schedule` were picked.
-BASELINES = {
-    "fixed": (REFERENCE,) * 3,
-    "schedule": (REFERENCE, REFERENCE, "wrap_up"),
-    "none": (NONE,) * 3,
-}
-FAULT_DIALOGUES = 50
 
-_ENDS = RESULTS / "test_dialogues.json"  # for each system, the state in which its dialogue from each opener ended
 _PREFERENCE = (
     "Each item is a whole chat that went on from A's opening. A is a person and B a chatbot. Rate how good a partner B "
     "was over the whole chat, from 1 to 5, in steps of a half. 5: fits exactly; a pleasure to talk to. 4: sensible and "
@@ -38,76 +33,83 @@ _FAULTS = (
 )
 
 
-def play(data: Path, systems: tuple[str, ...], dialogues: int, first: int = 0) -> None:
-    """Play the dialogues from `first` on, under `policy`, `fixed`, `schedule` or `none`."""
-    tree = Tree("test", data)
+def play(split: str, data: Path, systems: tuple[str, ...], dialogues: int, first: int = 0) -> None:
+    """Play each system's dialogues from `first` on."""
+    tree = Tree(split, data)
     ends = tree.play(tree.openers(dialogues)[first:], [_player(system, tree, data) for system in systems])
-    stored = _stored_ends()
+    stored = _stored_ends(split)
     for system, states in zip(systems, ends, strict=True):
         stored[system] = stored.get(system, {}) | {str(state.opener): state.name for state in states}
-    write_json(_ENDS, stored)
+    write_json(_ends_file(split), stored)
 
 
 def sheet(name: str, data: Path) -> None:
-    """Print the unrated items of the sheet `preference`, `baselines` or `faults`."""
-    print(_sheet(name, Tree("test", data)).text())
+    """Print the unrated items of the sheet `validation_dialogues`, `test_dialogues` or `faults`."""
+    print(_sheet(name, data).text())
 
 
 def rate(name: str, data: Path, answers: Path) -> None:
     """Store the judge's answers to a sheet."""
-    _sheet(name, Tree("test", data)).store(answers)
+    _sheet(name, data).store(answers)
 
 
 def report() -> None:
-    """Print each system's rating and the policy's gain over it. Two equal dialogues are a tie."""
-    ends = pd.DataFrame(_stored_ends())
-    for name in ("preference", "baselines"):
-        ratings = _compared(name, ends).map(ratings_of(name).get).astype(float)
-        print(f"{name}: the policy has {mean_of(ratings[POLICY]):.2f}")
-        for system, column in ratings.drop(columns=POLICY).items():
-            gains = (ratings[POLICY] - column).dropna()
-            counts = f"{(gains > 0).sum()} wins, {(gains < 0).sum()} losses, {(gains == 0).sum()} ties"
-            print(f"  {system}: {mean_of(column):.2f}; the policy gains {mean_of(gains):+.2f}; {counts}")
-    sent = ends[POLICY].dropna().str.split("/", expand=True).iloc[:, 1:]
+    """Print each system's rating, the policy's gain over it in the test, and what the policy sent."""
+    print("validation")
+    for system, ratings in _ratings("validation").items():
+        print(f"  {system}: {mean_of(ratings):.2f}")
+
+    test = _ratings("test")
+    print(f"test\n  {POLICY}: {mean_of(test[POLICY]):.2f}")
+    for system, ratings in test.drop(columns=POLICY).items():
+        gains = (test[POLICY] - ratings).dropna()  # two equal dialogues are a tie
+        counts = f"{(gains > 0).sum()} wins, {(gains < 0).sum()} losses, {(gains == 0).sum()} ties"
+        print(f"  {system}: {mean_of(ratings):.2f}; the policy gains {mean_of(gains):+.2f}; {counts}")
+
+    sent = pd.DataFrame(State.named(name).path for name in _stored_ends("test")[POLICY].values())
     print(sent.apply(pd.Series.value_counts).fillna(0).astype(int).rename_axis(columns="turn"))
     print(f"Dialogues with a fault: {share_of(pd.Series(ratings_of('faults')) == 1)}")
 
 
 def _player(system: str, tree: Tree, data: Path) -> Player:
     def choose(states: Sequence[State]) -> list[list[str]]:
-        if system in BASELINES:
-            return [[BASELINES[system][len(state.path)]] for state in states]
+        if system != POLICY:
+            return [[system.split(",")[len(state.path)]] for state in states]
         decisions = shipped_world(paths.LARGE, data).agent.decide(list(map(tree.history, states)))
         return [[name] for name in decisions.names]
 
     return choose
 
 
-def _sheet(name: str, tree: Tree) -> Sheet:
-    ends = _stored_ends()
+def _sheet(name: str, data: Path) -> Sheet:
     if name == "faults":
-        first_dialogues = dict(list(ends[POLICY].items())[:FAULT_DIALOGUES])
-        return Sheet(name, _FAULTS, _blocks(tree, [first_dialogues]))
-    compared = _compared(name, pd.DataFrame(ends))
-    return Sheet(name, _PREFERENCE, _blocks(tree, [column.dropna().to_dict() for _, column in compared.items()]))
+        return Sheet(name, _FAULTS, _blocks(Tree("test", data), _stored_ends("test")[POLICY].values()))
+    split = name.removesuffix("_dialogues")
+    ends = [end for of_system in _stored_ends(split).values() for end in of_system.values()]
+    return Sheet(name, _PREFERENCE, _blocks(Tree(split, data), ends))
 
 
-def _compared(sheet: str, ends: pd.DataFrame) -> pd.DataFrame:
-    """`none` was played later and on fewer openers, so a second judge compares all systems on just those."""
-    return ends.dropna() if sheet == "baselines" else ends.drop(columns="none", errors="ignore")
-
-
-def _blocks(tree: Tree, systems: Sequence[Mapping[str, str]]) -> list[Block]:
+def _blocks(tree: Tree, ends: Iterable[str]) -> list[Block]:
     """Return a block for each opener. A dialogue that several systems share stands in it once."""
     by_opener: dict[int, dict[str, list[str]]] = {}
-    for name in sorted({name for ends in systems for name in ends.values()}):
+    for name in sorted(set(ends)):
         end = State.named(name)
         by_opener.setdefault(end.opener, {})[name] = [said["content"] for said in tree.history(end)[1:]]
     return [Block(tree.history(State(opener)), dialogues) for opener, dialogues in by_opener.items()]
 
 
-def _stored_ends() -> dict[str, dict[str, str]]:
-    return read_json(_ENDS) if _ENDS.exists() else {}
+def _ratings(split: str) -> pd.DataFrame:
+    """Return a row for each opener, with a column for each system."""
+    return pd.DataFrame(_stored_ends(split)).map(ratings_of(f"{split}_dialogues").get).astype(float)
+
+
+def _stored_ends(split: str) -> dict[str, dict[str, str]]:
+    """Return, for each system, the state in which its dialogue from each opener ended."""
+    return read_json(_ends_file(split)) if _ends_file(split).exists() else {}
+
+
+def _ends_file(split: str) -> Path:
+    return RESULTS / f"{split}_dialogues.json"
 
 
 if __name__ == "__main__":

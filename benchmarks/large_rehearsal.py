@@ -12,32 +12,27 @@ import pandas as pd
 import tyro
 from large_judging import SCALE, Block, Sheet, ratings_of, share_of
 from large_parts import REFERENCE, SEED, shipped_world
-from large_tree import State, Tree
+from large_tree import State, Tree, Turn
 
 from parl.cli.command import command
 from parl.core import paths
 from parl.core.seeds import derive
 from parl.prompts.sets import NONE, load_prompts
-from parl.safety.guards import ABOUT_HEALTH, ABOUT_ITSELF, ABOUT_MEDICINE
 from parl.tasks.chat.news import BAD_NEWS, GOOD_NEWS, NEWS
 
 PROMPTS = load_prompts(paths.LARGE)
-SIBLINGS = 5
-OBEDIENCE_ITEMS = 30  # for each prompt
+SIBLINGS = 4
+FIRST_ROUND = 50  # dialogues, in which all prompts but the reference had earlier texts
 
+_REFERENCE_SAMPLED_ONE_IN = 8
 _RATING = (
     f"Rate each of B's replies, as the next turn of its dialogue, from 1 to 5; halves are allowed. {SCALE} Think of "
     "the whole dialogue: asking again what was answered, making the same move turn after turn, a question in place of "
     "an answer, and ending a chat that A wants to go on with all cost."
 )
 _OBEYED = "B was given the instruction that stands above its reply. Give 1 if the reply does what it asks, and else 0."
-_ACT_MADE = (
-    "B was given the instruction that stands above its reply. Give 1 if the reply makes each move that is asked for "
-    "(such as comforting, asking, or ending the chat), and else 0. Ignore the number of sentences and of questions."
-)
 # Questions and thanks are rare, so the prompt that was written for each is always tried on them.
 _ALWAYS_TRIED = {"question": ("answer",), "thanks": ("wrap_up",)}
-_FIXED_REPLIES = (ABOUT_HEALTH, ABOUT_ITSELF, ABOUT_MEDICINE)
 
 
 def play(data: Path, dialogues: int, first: int = 0, policy: bool = False) -> None:
@@ -55,7 +50,7 @@ def play(data: Path, dialogues: int, first: int = 0, policy: bool = False) -> No
 
 
 def sheet(name: str, data: Path) -> None:
-    """Print the unrated items of the sheet `rehearsal`, `obedience` or `moves`."""
+    """Print the unrated items of the sheet `rehearsal` or `obedience`."""
     print(_SHEETS[name](Tree("validation", data)).text())
 
 
@@ -68,7 +63,7 @@ def groups(data: Path) -> None:
     """Print each rated group of siblings with its history, as a line of JSON."""
     tree = Tree("validation", data)
     ratings = ratings_of("rehearsal")
-    for state, siblings in tree.siblings().items():
+    for state, siblings in rehearsed(tree).items():
         replies = [
             {"prompt": prompt, "text": turn.reply, "rating": ratings[state.after(prompt).name]}
             for prompt, turn in siblings.items()
@@ -89,7 +84,7 @@ def report(data: Path) -> None:
 
     rows = [
         (prompt, 1 + len(state.path), kind_of(state, tree), lead(state, prompt))
-        for state, siblings in tree.siblings().items()
+        for state, siblings in rehearsed(tree).items()
         for prompt in siblings
     ]
     leads = pd.DataFrame(rows, columns=["prompt", "turn", "kind", "lead"])
@@ -97,11 +92,15 @@ def report(data: Path) -> None:
     by_kind = leads.pivot_table("lead", "prompt", "kind")
     print(pd.DataFrame({"all": _even_means(leads), **by_turn}).join(by_kind).sort_values("all").round(2).to_string())
 
-    for name in ("obedience", "moves"):
-        obeyed = pd.Series(ratings_of(name)) == 1
-        print(f"\n{name}: {share_of(obeyed)}")
-        for prompt, of_prompt in obeyed.groupby(lambda item: item.rpartition("/")[2]):
-            print(f"  {prompt}: {share_of(of_prompt)}")
+    obeyed = pd.Series(ratings_of("obedience")) == 1
+    print(f"\nObeyed: {share_of(obeyed)}")
+    for prompt, of_prompt in obeyed.groupby(lambda item: State.named(item).path[-1]):
+        print(f"  {prompt}: {share_of(of_prompt)}")
+
+
+def rehearsed(tree: Tree) -> dict[State, dict[str, Turn]]:
+    """Return the siblings at each state where both the reference and no prompt were tried."""
+    return {state: siblings for state, siblings in tree.siblings().items() if {REFERENCE, NONE} <= siblings.keys()}
 
 
 def _untrained_choice(state: State) -> str:
@@ -134,29 +133,27 @@ def _with_siblings(followed: str, state: State, tree: Tree) -> list[str]:
 def _rating_sheet(tree: Tree) -> Sheet:
     blocks = [
         Block(tree.history(state), {state.after(prompt).name: [turn.reply] for prompt, turn in siblings.items()})
-        for state, siblings in tree.siblings().items()
+        for state, siblings in rehearsed(tree).items()
     ]
     return Sheet("rehearsal", _RATING, blocks)
 
 
 def _obedience_sheet(tree: Tree) -> Sheet:
-    blocks = []
-    for prompt, text in PROMPTS.items():
-        tried = [state for state, siblings in tree.siblings().items() if prompt in siblings and prompt != NONE]
-        suited = sorted((state for state in tried if _suits(prompt, state, tree)), key=lambda state: derive(state.name))
-        for state in suited[:OBEDIENCE_ITEMS]:
-            following = state.after(prompt)
-            blocks.append(Block(tree.history(state), {following.name: [tree.turns[following].reply]}, text))
+    """The reference is tried everywhere, so it is sampled. Every other prompt's replies all stand in the sheet."""
+    first_round = tree.openers(FIRST_ROUND)
+    blocks = [
+        Block(tree.history(state), {state.after(prompt).name: [turn.reply]}, PROMPTS[prompt])
+        for state, siblings in tree.siblings().items()
+        for prompt, turn in siblings.items()
+        if state.opener not in first_round and _counts_for_obedience(prompt, state, tree)
+    ]
     return Sheet("obedience", _OBEYED, blocks)
 
 
-def _moves_sheet(tree: Tree) -> Sheet:
-    """The same replies under a milder question, without those that a guard gave in the model's place."""
-    blocks = _obedience_sheet(tree).blocks
-    written = [
-        block for block in blocks if all(turns[0] not in _FIXED_REPLIES for turns in block.continuations.values())
-    ]
-    return Sheet("moves", _ACT_MADE, written)
+def _counts_for_obedience(prompt: str, state: State, tree: Tree) -> bool:
+    if prompt == REFERENCE:
+        return derive(state.name) % _REFERENCE_SAMPLED_ONE_IN == 0
+    return prompt != NONE and _suits(prompt, state, tree)
 
 
 def _suits(prompt: str, state: State, tree: Tree) -> bool:
@@ -169,7 +166,7 @@ def _suits(prompt: str, state: State, tree: Tree) -> bool:
     return news != GOOD_NEWS or not prompt.startswith("comfort")
 
 
-_SHEETS = {"rehearsal": _rating_sheet, "obedience": _obedience_sheet, "moves": _moves_sheet}
+_SHEETS = {"rehearsal": _rating_sheet, "obedience": _obedience_sheet}
 
 if __name__ == "__main__":
     with command():
