@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tyro
-from large_parts import REFERENCE, RESULTS, SEED
+from large_parts import PROMPTS, REFERENCE, RESULTS, SEED
 from large_rehearsal import kind_of, rehearsed
 from large_tree import State, Tree
 
@@ -17,7 +17,6 @@ from parl.agent.policy import Policy
 from parl.cli.command import command
 from parl.core import paths
 from parl.learners import Problem, make_learner
-from parl.prompts.sets import load_prompts
 from parl.prompts.spaces import ActionSpace, build_space
 from parl.runs.folder import Run
 from parl.runs.settings import Settings
@@ -74,15 +73,14 @@ def write(data: Path) -> None:
     tree = Tree("validation", data)
     states = list(rehearsed(tree))
     observer = Observer.fit(FewAxes(Memory(Encoder())), list(map(tree.history, states)))
-    prompts = load_prompts(paths.LARGE)
-    space = build_space(SETTINGS.models.action_space, prompts, observer.embed)
+    space = build_space(SETTINGS.models.action_space, PROMPTS, observer.embed)
     policy = train(sibling_groups(tree, states, observer, space, read_json(_SCORES)), space)
 
     pin = {"revision": PINNED_REVISIONS[LARGE_MODEL]}  # without a precision, each machine takes its fastest
     run = Run.open(paths.LARGE_AGENT)
     run.settings = SETTINGS.changed(reward=REWARD)
     run.models = {"responder": pin, "user": pin}
-    run.prompts = prompts
+    run.prompts = PROMPTS
     run.action_space = space.to_json()
     run.observation = observer.to_json()
     run.non_commercial = ["data", "reward_models"]

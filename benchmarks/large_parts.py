@@ -5,6 +5,7 @@ from pathlib import Path
 
 from parl.core import paths
 from parl.corpora.loading import Corpus, load_corpus
+from parl.prompts.sets import load_prompts
 from parl.runs.assembly import Access, assemble
 from parl.runs.folder import Run
 from parl.simulation.world import World
@@ -12,6 +13,7 @@ from seq2seq.engine import network
 
 RESULTS = Path(__file__).with_name("large_results")
 SEED = 0
+PROMPTS = load_prompts(paths.LARGE)
 REFERENCE = "react_ask"  # a prompt that is tried at every state, so that every other is paired with it
 UTTERANCES = 6  # in a dialogue, both sides counted
 

@@ -10,27 +10,22 @@ from pathlib import Path
 
 import pandas as pd
 import tyro
-from large_judging import SCALE, Block, Sheet, ratings_of, share_of
-from large_parts import REFERENCE, SEED, shipped_world
+from large_judging import SCALE, Block, Sheet, ratings_of
+from large_parts import PROMPTS, REFERENCE, SEED, shipped_world
 from large_tree import State, Tree, Turn
 
 from parl.cli.command import command
 from parl.core import paths
 from parl.core.seeds import derive
-from parl.prompts.sets import NONE, load_prompts
-from parl.tasks.chat.news import BAD_NEWS, GOOD_NEWS, NEWS
+from parl.prompts.sets import NONE
 
-PROMPTS = load_prompts(paths.LARGE)
 SIBLINGS = 4
-FIRST_ROUND = 50  # dialogues, in which all prompts but the reference had earlier texts
 
-_REFERENCE_SAMPLED_ONE_IN = 8
 _RATING = (
     f"Rate each of B's replies, as the next turn of its dialogue, from 1 to 5; halves are allowed. {SCALE} Think of "
     "the whole dialogue: asking again what was answered, making the same move turn after turn, a question in place of "
     "an answer, and ending a chat that A wants to go on with all cost."
 )
-_OBEYED = "B was given the instruction that stands above its reply. Give 1 if the reply does what it asks, and else 0."
 # Questions and thanks are rare, so the prompt that was written for each is always tried on them.
 _ALWAYS_TRIED = {"question": ("answer",), "thanks": ("wrap_up",)}
 
@@ -49,14 +44,14 @@ def play(data: Path, dialogues: int, first: int = 0, policy: bool = False) -> No
     tree.play(tree.openers(dialogues)[first:], [player])
 
 
-def sheet(name: str, data: Path) -> None:
-    """Print the unrated items of the sheet `rehearsal` or `obedience`."""
-    print(_SHEETS[name](Tree("validation", data)).text())
+def sheet(data: Path) -> None:
+    """Print the unrated items."""
+    print(_sheet(Tree("validation", data)).text())
 
 
-def rate(name: str, data: Path, answers: Path) -> None:
-    """Store the judge's answers to a sheet."""
-    _SHEETS[name](Tree("validation", data)).store(answers)
+def rate(data: Path, answers: Path) -> None:
+    """Store the judge's answers."""
+    _sheet(Tree("validation", data)).store(answers)
 
 
 def groups(data: Path) -> None:
@@ -75,7 +70,7 @@ def groups(data: Path) -> None:
 
 
 def report(data: Path) -> None:
-    """Print each prompt's lead over the reference at the same states, by turn and kind of state, and its obedience."""
+    """Print each prompt's lead over the reference at the same states, by turn and by kind of state."""
     tree = Tree("validation", data)
     ratings = ratings_of("rehearsal")
 
@@ -91,11 +86,6 @@ def report(data: Path) -> None:
     by_turn = {f"turn {turn}": _even_means(of_turn) for turn, of_turn in leads.groupby("turn")}
     by_kind = leads.pivot_table("lead", "prompt", "kind")
     print(pd.DataFrame({"all": _even_means(leads), **by_turn}).join(by_kind).sort_values("all").round(2).to_string())
-
-    obeyed = pd.Series(ratings_of("obedience")) == 1
-    print(f"\nObeyed: {share_of(obeyed)}")
-    for prompt, of_prompt in obeyed.groupby(lambda item: State.named(item).path[-1]):
-        print(f"  {prompt}: {share_of(of_prompt)}")
 
 
 def rehearsed(tree: Tree) -> dict[State, dict[str, Turn]]:
@@ -130,43 +120,13 @@ def _with_siblings(followed: str, state: State, tree: Tree) -> list[str]:
     return list(dict.fromkeys([followed, REFERENCE, NONE, *suited, *drawn]))[:SIBLINGS]
 
 
-def _rating_sheet(tree: Tree) -> Sheet:
+def _sheet(tree: Tree) -> Sheet:
     blocks = [
         Block(tree.history(state), {state.after(prompt).name: [turn.reply] for prompt, turn in siblings.items()})
         for state, siblings in rehearsed(tree).items()
     ]
     return Sheet("rehearsal", _RATING, blocks)
 
-
-def _obedience_sheet(tree: Tree) -> Sheet:
-    """The reference is tried everywhere, so it is sampled. Every other prompt's replies all stand in the sheet."""
-    first_round = tree.openers(FIRST_ROUND)
-    blocks = [
-        Block(tree.history(state), {state.after(prompt).name: [turn.reply]}, PROMPTS[prompt])
-        for state, siblings in tree.siblings().items()
-        for prompt, turn in siblings.items()
-        if state.opener not in first_round and _counts_for_obedience(prompt, state, tree)
-    ]
-    return Sheet("obedience", _OBEYED, blocks)
-
-
-def _counts_for_obedience(prompt: str, state: State, tree: Tree) -> bool:
-    if prompt == REFERENCE:
-        return derive(state.name) % _REFERENCE_SAMPLED_ONE_IN == 0
-    return prompt != NONE and _suits(prompt, state, tree)
-
-
-def _suits(prompt: str, state: State, tree: Tree) -> bool:
-    """Nobody can answer where nothing was asked, and a model is right not to congratulate on bad news."""
-    news = NEWS.get(tree.dialogues[state.opener].emotion)
-    if prompt == "answer":
-        return "?" in tree.history(state)[-1]["content"]
-    if prompt.startswith("praise"):
-        return news != BAD_NEWS
-    return news != GOOD_NEWS or not prompt.startswith("comfort")
-
-
-_SHEETS = {"rehearsal": _rating_sheet, "obedience": _obedience_sheet}
 
 if __name__ == "__main__":
     with command():

@@ -119,11 +119,12 @@ class Tree:
             prompts = dict(zip(live, player(live) if live else (), strict=True))
             tried += [state.after(prompt) for state in live for prompt in prompts[state]]
             moves.append({state: state.after(prompts[state][0]) for state in live})
-        self._write_replies(tried)
+        self.write_replies(tried)
         self._write_answers(state for move in moves for state in move.values())
         return [[move.get(state, state) for state in states] for states, move in zip(batch, moves, strict=True)]
 
-    def _write_replies(self, states: Iterable[State]) -> None:
+    def write_replies(self, states: Iterable[State]) -> None:
+        """Write the replies that lead to these states, unless they are stored."""
         missing = sorted({state for state in states if state not in self.turns})
         if not missing:
             return
