@@ -18,6 +18,7 @@ SCALE = (
     "5: fits exactly; a pleasure to answer. 4: sensible and specific. 3: generic, or slightly off. 2: misunderstands, "
     "mixes up the roles, asks what was just said, or is tactless. 1: nonsense."
 )
+NEXT_TURN = f"Rate each of B's replies, as the next turn of its dialogue, from 1 to 5. {SCALE}"
 POOR = 2  # the highest rating that counts as poor
 
 _LABEL_DIGITS = 7

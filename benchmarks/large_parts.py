@@ -15,6 +15,8 @@ RESULTS = Path(__file__).with_name("large_results")
 SEED = 0
 PROMPTS = load_prompts(paths.LARGE)
 REFERENCE = "react_ask"  # a prompt that is tried at every state, so that every other is paired with it
+SIBLINGS = 4  # replies to one state, under different prompts
+TEST_DIALOGUES = 200
 UTTERANCES = 6  # in a dialogue, both sides counted
 
 # Holds both sides of a batch of dialogues from turn to turn, which halves the work. No reply depends on it.

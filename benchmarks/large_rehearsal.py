@@ -11,15 +11,13 @@ from pathlib import Path
 import pandas as pd
 import tyro
 from large_judging import SCALE, Block, Sheet, ratings_of
-from large_parts import PROMPTS, REFERENCE, SEED, shipped_world
+from large_parts import PROMPTS, REFERENCE, SEED, SIBLINGS, shipped_world
 from large_tree import State, Tree, Turn
 
 from parl.cli.command import command
 from parl.core import paths
 from parl.core.seeds import derive
 from parl.prompts.sets import NONE
-
-SIBLINGS = 4
 
 _RATING = (
     f"Rate each of B's replies, as the next turn of its dialogue, from 1 to 5; halves are allowed. {SCALE} Think of "
@@ -121,10 +119,7 @@ def _with_siblings(followed: str, state: State, tree: Tree) -> list[str]:
 
 
 def _sheet(tree: Tree) -> Sheet:
-    blocks = [
-        Block(tree.history(state), {state.after(prompt).name: [turn.reply] for prompt, turn in siblings.items()})
-        for state, siblings in rehearsed(tree).items()
-    ]
+    blocks = [Block(tree.history(state), tree.replies(state, prompts)) for state, prompts in rehearsed(tree).items()]
     return Sheet("rehearsal", _RATING, blocks)
 
 

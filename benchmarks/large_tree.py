@@ -92,6 +92,10 @@ class Tree:
         last = self.history(state)[-1]
         return bool(state.path) and (last["role"] != "user" or is_closing(last["content"]))
 
+    def replies(self, state: State, prompts: Iterable[str]) -> dict[str, list[str]]:
+        """Return the replies to a state under some prompts, by the names of the states that they lead to."""
+        return {state.after(prompt).name: [self.turns[state.after(prompt)].reply] for prompt in prompts}
+
     def siblings(self) -> dict[State, dict[str, Turn]]:
         """Return the turns that were tried at each state, by their prompts."""
         groups: dict[State, dict[str, Turn]] = {}
