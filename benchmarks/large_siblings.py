@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import tyro
 from large_judging import NEXT_TURN, Block, Sheet, ratings_of, share_of
-from large_parts import PROMPTS, REFERENCE, SEED, SIBLINGS, TEST_DIALOGUES
+from large_parts import PROMPTS, SEED, SIBLINGS, TEST_DIALOGUES
 from large_tree import State, Tree
 
 from parl.cli.command import command
@@ -22,11 +22,11 @@ _OBEYED = "B was given the instruction that stands above its reply. Give 1 if th
 # Nobody can answer where nothing was asked, and a model is right not to congratulate on bad news.
 _FOR_A_QUESTION = "answer"
 _FOR_NEWS = {GOOD_NEWS: ("praise", "praise_ask"), BAD_NEWS: ("comfort", "comfort_ask")}
-_NARROW = {REFERENCE, _FOR_A_QUESTION, *_FOR_NEWS[GOOD_NEWS], *_FOR_NEWS[BAD_NEWS]}
+_NARROW = {_FOR_A_QUESTION, *_FOR_NEWS[GOOD_NEWS], *_FOR_NEWS[BAD_NEWS]}
 
 
 def write(data: Path, dialogues: int = TEST_DIALOGUES) -> None:
-    """Write the replies that are missing. The test dialogues that keep to the reference must have been played."""
+    """Write the replies that are missing. The test dialogues with no prompt must have been played."""
     tree = Tree("test", data)
     tree.write_replies(state.after(prompt) for state, prompts in trials(tree, dialogues).items() for prompt in prompts)
 
@@ -53,7 +53,7 @@ def trials(tree: Tree, dialogues: int = TEST_DIALOGUES) -> dict[State, list[str]
     states = []
     for opener in tree.openers(dialogues):
         reached = [State(opener)]
-        while not tree.is_over(following := reached[-1].after(REFERENCE)):
+        while not tree.is_over(following := reached[-1].after(NONE)):
             reached.append(following)
         states.append(random.Random(derive(SEED, opener, "turn")).choice(reached))
     return {state: _prompts_at(state, tree) for state in states}
@@ -62,13 +62,13 @@ def trials(tree: Tree, dialogues: int = TEST_DIALOGUES) -> dict[State, list[str]
 def _prompts_at(state: State, tree: Tree) -> list[str]:
     """A prompt that suits only some states is tried wherever it does."""
     rng = random.Random(derive(SEED, state.name, "siblings"))
-    prompts = [REFERENCE]
+    prompts = [NONE]
     if "?" in tree.history(state)[-1]["content"]:
         prompts.append(_FOR_A_QUESTION)
     news = NEWS.get(tree.dialogues[state.opener].emotion)
     if news in _FOR_NEWS:
         prompts.append(rng.choice(_FOR_NEWS[news]))
-    others = [prompt for prompt in PROMPTS if prompt not in _NARROW]
+    others = [prompt for prompt in PROMPTS if prompt not in {NONE, *_NARROW}]
     return prompts + rng.sample(others, SIBLINGS - len(prompts))
 
 
