@@ -2,6 +2,9 @@
 
 A row of `qkv` holds a token's queries, keys and values. A slot holds its keys and values. `paths[lane]` lists the slots
 of one input's tokens, and each row of `steps` names a token, its lane and its position.
+
+The heads are split into bands, and a row of the pool holds one band's keys and values for one slot. The rows of a band
+lie together for a run of slots, since memory is read much faster in a few pages than in a piece of each of many.
 """
 
 from functools import cache
@@ -13,10 +16,13 @@ from seq2seq.engine.compiling import Compiled, inlined, kernel
 from seq2seq.engine.kernels import MAGNITUDE_BITS, exp
 from seq2seq.engine.vectors import (
     CACHE_LINE,
+    QUARTER,
     WIDTH,
-    add_neighbours,
+    add_pairs,
+    add_quarters,
     as_bits,
     as_float,
+    fused,
     load,
     multiply_add,
     prefetch,
@@ -27,8 +33,10 @@ from seq2seq.engine.vectors import (
 TOKEN = 0  # the columns of `steps`
 LANE = 1
 POSITION = 2
+RUN = 64  # slots; a pool holds a whole number of runs
 
 _LOWEST_INT = -(2**31)
+_FETCH_LEAD = 16  # tokens
 _BAND_CHANNELS = 256  # of the keys that one task reads; with their values, 1,000 tokens then fit in a core's cache
 
 
@@ -55,7 +63,9 @@ def key_storer(heads: int, kv_heads: int, size: int) -> Compiled:
     """
     half = size // 2
     query_width = heads * size
-    stored_width = 2 * kv_heads * size
+    key_width = kv_heads * size
+    bands = band_count(kv_heads, size)
+    band_width = key_width // bands
 
     @kernel
     def store_keys(
@@ -70,12 +80,14 @@ def key_storer(heads: int, kv_heads: int, size: int) -> Compiled:
                     high = uint64(head * size + half + i)
                     a = qkv[step, low]
                     b = qkv[step, high]
-                    qkv[step, low] = a * cos[position, i] - b * sin[position, i]
-                    qkv[step, high] = b * cos[position, i] + a * sin[position, i]
-            source = np.intp(step) * qkv.shape[1] + query_width
-            target = np.intp(paths[lane, position]) * slots.shape[1]
-            for i in range(0, stored_width, WIDTH):
-                store(slots, target + i, load(qkv, source + i))
+                    qkv[step, low] = fused(a, cos[position, i], -(b * sin[position, i]))
+                    qkv[step, high] = fused(b, cos[position, i], a * sin[position, i])
+            for band in range(bands):
+                keys = np.intp(step) * qkv.shape[1] + query_width + band * band_width
+                target = _row(paths[lane, position], band, bands) * slots.shape[1]
+                for i in range(0, band_width, WIDTH):
+                    store(slots, target + i, load(qkv, keys + i))
+                    store(slots, target + band_width + i, load(qkv, keys + key_width + i))
 
     return store_keys
 
@@ -88,10 +100,9 @@ def attender(heads: int, kv_heads: int, size: int) -> Compiled:
     """
     group = heads // kv_heads
     query_width = heads * size
-    key_width = kv_heads * size
-    bands = _band_count(kv_heads, size)
+    bands = band_count(kv_heads, size)
     band_heads = heads // bands
-    band_width = key_width // bands
+    band_width = kv_heads * size // bands
     sharpness = np.float32(size**-0.5)
 
     @kernel
@@ -99,74 +110,105 @@ def attender(heads: int, kv_heads: int, size: int) -> Compiled:
         out = np.empty((len(steps), query_width), np.float32)
         for task in prange(bands * len(steps)):
             band, step = divmod(np.intp(task), len(steps))
-            keys = band * band_width
-            values = key_width + keys
-            queries = step * qkv.shape[1] + keys * group
+            first_channel = band * band_heads * size
+            queries = step * qkv.shape[1] + first_channel
             length = steps[step, POSITION] + 1
-            starts = _slot_starts(paths[steps[step, LANE]], length, slots.shape[1])
-            just_read = step > 0 and steps[step - 1, LANE] == steps[step, LANE]
-            padded = len(starts)
-            weights = np.empty((band_heads, padded), np.float32)
-            for t in range(0, padded, WIDTH):
-                if not just_read:
-                    first = t + WIDTH if t else 0
-                    _fetch(slots, starts, first, min(t + 2 * WIDTH, length), (keys, values, band_width))
-                for head in range(band_heads):
-                    key = keys + head // group * size
-                    scores = _sixteen_scores(qkv, queries + head * size, slots, starts, t, key, size)
-                    store(weights, head * padded + t, scores)
+            starts = _row_starts(paths[steps[step, LANE], :length], band, bands, slots.shape[1])
+            shared = _tokens_just_read(steps, paths, step)
+            weights = _scores(qkv, queries, slots, starts, (shared, length), (band_heads, group, size))
             for head in range(band_heads):
                 _softmax(weights, head, length, sharpness)
                 for i in range(0, size, WIDTH):
-                    mixed = _mix(weights, head, slots, starts, length, values + head // group * size + i)
-                    store(out, step * query_width + keys * group + head * size + i, mixed)
+                    mixed = _mix(weights, head, slots, starts, length, band_width + head // group * size + i)
+                    store(out, step * query_width + first_channel + head * size + i, mixed)
         return out
 
     return attend
 
 
-def _band_count(kv_heads: int, size: int) -> int:
+def band_count(kv_heads: int, size: int) -> int:
     """The fewest equal bands of heads that are narrow enough."""
     counts = (count for count in range(1, kv_heads) if kv_heads % count == 0)
     return next((count for count in counts if kv_heads // count * size <= _BAND_CHANNELS), kv_heads)
 
 
 @inlined
-def _slot_starts(path: np.ndarray, length: int, slot_width: int) -> np.ndarray:
-    """Where each token's slot starts in the pool. The last is repeated, up to a whole number of vectors."""
-    starts = np.empty((length + WIDTH - 1) // WIDTH * WIDTH, np.intp)
-    for t in range(len(starts)):
-        starts[t] = np.intp(path[min(t, length - 1)]) * slot_width
+def _row(slot: int, band: int, bands: int) -> int:
+    """The pool's row for this band of a slot."""
+    run, place = divmod(np.intp(slot), RUN)
+    return (run * bands + band) * RUN + place
+
+
+@inlined
+def _row_starts(path: np.ndarray, band: int, bands: int, row_width: int) -> np.ndarray:
+    """Where each token's row starts in the pool. The last is repeated, up to a whole number of vectors."""
+    starts = np.empty((len(path) + WIDTH - 1) // WIDTH * WIDTH, np.intp)
+    for t in range(len(path)):
+        starts[t] = _row(path[t], band, bands) * row_width
+    for t in range(len(path), len(starts)):
+        starts[t] = starts[len(path) - 1]
     return starts
 
 
 @inlined
-def _fetch(slots: np.ndarray, starts: np.ndarray, first: int, end: int, band: tuple[int, int, int]) -> None:
-    """Start fetching a band of these tokens' slots. They are scattered, so the processor cannot guess what is next."""
-    keys, values, width = band
-    for t in range(first, end):
-        for i in range(0, width, CACHE_LINE // slots.itemsize):
-            prefetch(slots, starts[t] + keys + i)
-            prefetch(slots, starts[t] + values + i)
+def _tokens_just_read(steps: np.ndarray, paths: np.ndarray, step: int) -> int:
+    """How many of a step's first tokens the step before it has read too."""
+    if step == 0:
+        return 0
+    lane = steps[step, LANE]
+    other = steps[step - 1, LANE]
+    most = min(steps[step, POSITION], steps[step - 1, POSITION]) + 1
+    count = most if lane == other else 0
+    while count < most and paths[lane, count] == paths[other, count]:
+        count += 1
+    return count
 
 
 @inlined
-def _sixteen_scores(
-    qkv: np.ndarray, query: int, slots: np.ndarray, starts: np.ndarray, t: int, key: int, size: int
+def _fetch(slots: np.ndarray, starts: np.ndarray, first: int, end: int, width: int) -> None:
+    """Start fetching these tokens' rows. They may be scattered, so the processor cannot guess what is next."""
+    for t in range(first, end):
+        for i in range(0, width, CACHE_LINE // slots.itemsize):
+            prefetch(slots, starts[t] + i)
+
+
+@inlined
+def _scores(
+    qkv: np.ndarray,
+    queries: int,
+    slots: np.ndarray,
+    starts: np.ndarray,
+    unread: tuple[int, int],
+    band: tuple[int, int, int],
 ) -> np.ndarray:
-    """The products of the query at offset `query` with the keys of tokens t to t + 15, at `key` in their slots."""
-    first = _four_scores(qkv, query, slots, starts, t, key, size)
-    second = _four_scores(qkv, query, slots, starts, t + 4, key, size)
-    third = _four_scores(qkv, query, slots, starts, t + 8, key, size)
-    fourth = _four_scores(qkv, query, slots, starts, t + 12, key, size)
-    return add_neighbours(add_neighbours(first, second), add_neighbours(third, fourth))
+    """Each head's products of its query with every key. The rows of the `unread` range of tokens are fetched."""
+    shared, length = unread
+    heads, group, size = band
+    scores = np.empty((heads, len(starts)), np.float32)
+    parts = np.empty((heads, QUARTER * WIDTH), np.float32)
+    fetched = shared
+    for t in range(0, len(starts), QUARTER):
+        # They arrive at an even pace, while the tokens before them keep the processor busy.
+        due = min(length, shared + (t + _FETCH_LEAD) * (length - shared) // length)
+        _fetch(slots, starts, fetched, due, 2 * heads // group * size)
+        fetched = due
+        for head in range(heads):
+            four = _four_scores(qkv, queries + head * size, slots, starts, t, head // group * size, size)
+            store(parts, (head * WIDTH + t % WIDTH) * QUARTER, four)
+        if t % WIDTH == WIDTH - QUARTER:
+            for head in range(heads):
+                store(scores, head * len(starts) + t - t % WIDTH, _sixteen_scores(parts, head))
+    return scores
 
 
 @inlined
 def _four_scores(
     qkv: np.ndarray, query: int, slots: np.ndarray, starts: np.ndarray, t: int, key: int, size: int
 ) -> np.ndarray:
-    """The same for tokens t to t + 3, with each product still spread over four lanes."""
+    """The products of the query at offset `query` with the keys of tokens t to t + 3, at `key` in their rows.
+
+    Each quarter of the result holds a part of the four products.
+    """
     a = b = c = d = repeat(0.0)
     for i in range(0, size, WIDTH):
         part = load(qkv, query + i)
@@ -174,12 +216,21 @@ def _four_scores(
         b = multiply_add(part, load(slots, starts[uint64(t + 1)] + key + i), b)
         c = multiply_add(part, load(slots, starts[uint64(t + 2)] + key + i), c)
         d = multiply_add(part, load(slots, starts[uint64(t + 3)] + key + i), d)
-    return add_neighbours(add_neighbours(a, b), add_neighbours(c, d))
+    return add_pairs(add_pairs(a, b), add_pairs(c, d))
+
+
+@inlined
+def _sixteen_scores(parts: np.ndarray, head: int) -> np.ndarray:
+    """The whole products, from the four results of `_four_scores` in a head's row."""
+    row = head * QUARTER * WIDTH
+    first = add_quarters(load(parts, row), load(parts, row + WIDTH))
+    second = add_quarters(load(parts, row + 2 * WIDTH), load(parts, row + 3 * WIDTH))
+    return add_quarters(first, second)
 
 
 @inlined
 def _mix(weights: np.ndarray, head: int, slots: np.ndarray, starts: np.ndarray, length: int, value: int) -> np.ndarray:
-    """The weighted sum of the vectors at `value` in each slot. Four sums are kept, so that none waits for the last."""
+    """The weighted sum of the vectors at `value` in each row. Four sums are kept, so that none waits for the last."""
     a = b = c = d = repeat(0.0)
     for t in range(0, length, 4):
         a = multiply_add(repeat(weights[head, uint64(t)]), load(slots, starts[uint64(t)] + value), a)

@@ -1,5 +1,6 @@
 """The forward pass over a flat list of tokens, which may belong to many inputs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,7 +20,7 @@ CACHE_BYTES = 600 * 2**20  # for keys and values, unless the longest inputs need
 CHUNK_TOKENS = 384  # keeps the activations in the processor's cache
 
 _HEAD_ROWS = 128  # rows of logits that exist at once
-_CROWDING_BYTES = 1024  # slots that lie a multiple of this apart would all compete for a few places in the cache
+_CROWDING_BYTES = 1024  # rows that lie a multiple of this apart would all compete for a few places in the cache
 _MAX_SLOTS = 2**16
 _BLENDED_INPUTS = 2  # one reply may need this many of the longest inputs at once
 # Reading the cache is most of attention's time, so the lossy path keeps it in float16, which a uint16 array holds.
@@ -28,16 +29,18 @@ _SLOT_TYPES: dict[str, np.dtype] = {"int8": np.dtype(np.uint16), "fp32": np.dtyp
 
 def bytes_per_token(architecture: Architecture, precision: str) -> int:
     """Return the memory that one token's keys and values take."""
-    return architecture.layers * _slot_width(architecture, precision) * _SLOT_TYPES[precision].itemsize
+    bands, row_width = _slot_shape(architecture, precision)
+    return architecture.layers * bands * row_width * _SLOT_TYPES[precision].itemsize
 
 
-def _slot_width(architecture: Architecture, precision: str) -> int:
-    """The numbers in a slot of one layer: its keys, its values, and any padding."""
+def _slot_shape(architecture: Architecture, precision: str) -> tuple[int, int]:
+    """The rows of a slot in one layer, and the numbers in each: its keys, its values, and any padding."""
     item_bytes = _SLOT_TYPES[precision].itemsize
-    width = 2 * architecture.key_width
+    bands = attention.band_count(architecture.kv_heads, architecture.head_size)
+    width = 2 * architecture.key_width // bands
     if width * item_bytes % _CROWDING_BYTES == 0:
         width += CACHE_LINE // item_bytes
-    return width
+    return bands, width
 
 
 class Step(NamedTuple):
@@ -67,8 +70,10 @@ class Network:
         self.longest = longest
         affordable = CACHE_BYTES // bytes_per_token(shape, weights.precision)
         self.slots = max(_BLENDED_INPUTS * longest, min(affordable, _MAX_SLOTS))
+        bands, row_width = _slot_shape(shape, weights.precision)
+        runs = math.ceil(self.slots / attention.RUN)
         # The system gives it memory only as slots are first written.
-        pool_shape = (shape.layers, self.slots, _slot_width(shape, weights.precision))
+        pool_shape = (shape.layers, runs * attention.RUN * bands, row_width)
         self._pool = np.zeros(pool_shape, _SLOT_TYPES[weights.precision])
         self._epsilon = np.float32(shape.epsilon)
         angles = torch.arange(longest, dtype=torch.float32)[:, None] * torch.tensor(weights.frequencies)

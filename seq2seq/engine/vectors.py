@@ -17,6 +17,7 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16
+QUARTER = 4  # lanes; shuffling within these is cheaper than across them
 CACHE_LINE = 64  # bytes
 
 Values = Sequence[ir.Value]
@@ -113,15 +114,42 @@ def multiply_add(_typing: Context, a: types.Type, b: types.Type, c: types.Type) 
 
 
 @intrinsic
-def add_neighbours(_typing: Context, a: types.Type, b: types.Type) -> Intrinsic:
-    """Return the sums of a's neighbouring lanes, then of b's. Four rounds turn 16 vectors into one of their totals."""
+def add_pairs(_typing: Context, a: types.Type, b: types.Type) -> Intrinsic:
+    """Return a vector whose quarters each hold the sums of that quarter's two pairs in a, and then in b."""
+    starts = [vector + quarter for quarter in range(0, WIDTH, QUARTER) for vector in (0, WIDTH)]
+    return _add_lanes([start + pair for start in starts for pair in (0, 2)], distance=1)
+
+
+@intrinsic
+def add_quarters(_typing: Context, a: types.Type, b: types.Type) -> Intrinsic:
+    """Return the sums of a's neighbouring quarters, and then of b's."""
+    starts = range(0, 2 * WIDTH, 2 * QUARTER)
+    return _add_lanes([start + lane for start in starts for lane in range(QUARTER)], distance=QUARTER)
+
+
+def _add_lanes(lanes: Sequence[int], distance: int) -> Intrinsic:
+    """Add to each of these lanes of two joined vectors the one that lies `distance` further on."""
 
     def emit(_context: BaseContext, builder: ir.IRBuilder, _signature: Signature, args: Values) -> ir.Value:
-        even = builder.shuffle_vector(*args, _lanes(range(0, 2 * WIDTH, 2)))
-        odd = builder.shuffle_vector(*args, _lanes(range(1, 2 * WIDTH, 2)))
-        return builder.fadd(even, odd)
+        first = builder.shuffle_vector(*args, _lanes(lanes))
+        second = builder.shuffle_vector(*args, _lanes(lane + distance for lane in lanes))
+        return builder.fadd(first, second)
 
     return _vector(_vector, _vector), emit
+
+
+@intrinsic
+def fused(_typing: Context, _a: types.Float, _b: types.Float, _c: types.Float) -> Intrinsic:
+    """Return a * b + c for single floats, rounded once.
+
+    In a sum of two products LLVM may fuse either, and its choice differs between new code and that in Numba's cache.
+    """
+
+    def emit(_context: BaseContext, builder: ir.IRBuilder, _signature: Signature, args: Values) -> ir.Value:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType()] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fma.f32"), args)
+
+    return float32(float32, float32, float32), emit
 
 
 @intrinsic

@@ -71,7 +71,7 @@ def test_the_exact_path_gives_the_greedy_tokens_of_generate(name, tiny_models, r
         ("llama", {"rope_parameters": LLAMA_3_ROPE}),
         ("llama", {"rope_parameters": {"rope_type": "linear", "rope_theta": 500.0, "factor": 4.0}}),
         ("mistral", {}),
-        ("llama", {"head_dim": 128, "num_attention_heads": 8, "num_key_value_heads": 4}),  # two bands, padded slots
+        ("llama", {"head_dim": 128, "num_attention_heads": 8, "num_key_value_heads": 4}),  # two bands, padded rows
     ],
 )
 def test_each_architecture_gives_the_tokens_and_log_probabilities_of_generate(random_model, model_type, changes):

@@ -127,7 +127,7 @@ def test_a_broken_model_is_refused_and_not_cached(random_model, tmp_path, cache,
     assert {path.name for path in cache.iterdir()} <= {"lock"}
 
 
-@pytest.mark.parametrize(("kernels", "needed"), [(KERNELS[:1], "2.3"), ([None], "8.5")])
+@pytest.mark.parametrize(("kernels", "needed"), [(KERNELS[:1], "2.4"), ([None], "8.5")])
 def test_a_model_that_cannot_fit_is_refused_with_both_figures(random_model, tmp_path, monkeypatch, kernels, needed):
     model = StoredModel(save(random_model(), tmp_path / "model"))
     model.config.update({"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 24, "head_dim": 64})
