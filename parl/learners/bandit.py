@@ -8,13 +8,17 @@ import numpy as np
 from parl.learners.outcome_model import CONSTANT, COORDINATES, PREFERRED
 from parl.storage.tensors import Tensors
 
-DEFAULT_EXPLORE = 0.02  # the share of turns that is spread evenly over the prompts, however sure the bandit is
+DEFAULT_EXPLORE = 0.005  # the share of turns that is spread evenly over the prompts, however sure the bandit is
 FIRST_EXPLORE = 0.5  # the same share while there is nothing to learn from
+# Both are in standard deviations of a prompt's outcome among the draws. Thompson sampling has 0 and 1, and explores
+# more than pays, since the variety of the messages does some of the exploring by itself.
+OPTIMISM = 0.85  # by which each prompt is taken to be better than expected
+SPREAD = 0.15  # of the draws around that
 
 
 @dataclass(frozen=True, eq=False)
 class Bandit:
-    """Thompson sampling with a fixed set of draws, so that every probability is known exactly.
+    """Optimistic Thompson sampling with a fixed set of draws, so that every probability is known exactly.
 
     Prompts are positions in the list of their names. `preferred` holds, for each row, the prompt that the starting
     policy picks. How much that is worth is learnt like everything else.
@@ -47,10 +51,12 @@ class Bandit:
     def probabilities(
         self, embeddings: np.ndarray, preferred: np.ndarray, explore: float = DEFAULT_EXPLORE
     ) -> np.ndarray:
-        """Return each prompt's chance of being the best, as [rows, prompts], above a floor of `explore / prompts`."""
+        """Return the share of the draws that each prompt wins, as [rows, prompts], above `explore / prompts`."""
         prompt_count = len(self.mean)
         if self.is_trained:
-            winners = self._scores(self.draws, embeddings, preferred).argmax(2)
+            expected = self._scores(self.mean[None], embeddings, preferred)
+            departures = self._scores(self.draws, embeddings, preferred) - expected
+            winners = (expected + OPTIMISM * departures.std(1, keepdims=True) + SPREAD * departures).argmax(2)
         else:
             winners = np.asarray(preferred)[:, None]
             explore = max(explore, FIRST_EXPLORE)

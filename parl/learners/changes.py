@@ -78,7 +78,7 @@ def _split_between_models(rows: Rows, model: OutcomeModel, surprises: np.ndarray
 
 def _odds_by_split(rows: Rows, model: OutcomeModel, surprises: np.ndarray, splits: np.ndarray) -> np.ndarray:
     """Return the log odds of two models that part at each row, against one whose overall level alone shifts there."""
-    prior = Prior(_PROMPT_EFFECT, np.full(rows.prompt_count, _MESSAGE_EFFECT))
+    prior = Prior(_PROMPT_EFFECT, _MESSAGE_EFFECT**2 * model.views.mean(0))
     whole = explain(model.sums, prior)
     odds = []
     before = Sums.of(rows[:0])

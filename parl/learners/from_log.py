@@ -25,7 +25,7 @@ class LogLearner:
         self._bandit = Bandit.untrained(len(problem.space.names))
 
     def act(self, observations: np.ndarray) -> np.ndarray:
-        """Return the points of prompts that are drawn by their chance of being the best."""
+        """Return the points of prompts that are drawn by the bandit's probabilities."""
         rng = np.random.default_rng(derive(self._problem.seed, self.timesteps))
         chances = self._bandit.probabilities(observations, np.full(len(observations), self._none))
         return self._problem.space.points[rng.multinomial(1, chances).argmax(1)]

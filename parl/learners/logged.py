@@ -11,26 +11,23 @@ from threadpoolctl import ThreadpoolController
 from parl.core.history import History
 from parl.learners.bandit import Bandit, features_of
 from parl.learners.changes import first_row_after_change
-from parl.learners.outcome_model import OutcomeModel, Rows, Sums
+from parl.learners.outcome_model import COORDINATES, OutcomeModel, Rows, Sums
+from parl.learners.views import views_of
 from parl.traffic.estimates.credit import Credit
 from parl.traffic.estimates.tallies import Tally
 
 WINDOW = 20_000  # examples that a server keeps, which bounds its memory and the time of a fit
-FEWEST_EXAMPLES = 20  # before the first fit
+FEWEST_EXAMPLES = 5  # before the first fit
 DRAWS = 128  # of plausible weights; a probability is a whole number of these
-# Of the draws, against the true uncertainty. Full Thompson sampling explores more than pays, above all where the
-# variety of the messages does some of the exploring by itself.
-SPREAD = 0.4
-SPREAD_WITHOUT_MESSAGES = 0.6
+HEAD_START = 0.1  # standard deviations by which a rehearsed policy's choice is better, until outcomes say otherwise
 
 FEWEST_COORDINATES = 24
 MOST_COORDINATES = 96
 EXAMPLES_PER_COORDINATE = 100
-EMPHASIS = 1.0  # each axis is stretched by its spread to this power, so the main ways in which messages differ lead
 
-FEWEST_NEW = 10  # examples that make a fit due
+FEWEST_NEW = 5  # examples that make a fit due
 MOST_NEW = 100
-NEW_SHARE = 0.04  # of the examples held; between the two numbers above, this decides
+NEW_SHARE = 0.07  # of the examples held; between the two numbers above, this decides
 
 _SMALLEST_SPREAD = 1e-4  # along an axis; anything less is rounding
 _MOST_CHANGES = 4  # that one fit looks for
@@ -163,10 +160,11 @@ def fit_bandit(examples: Examples, prompt_count: int, minimise: bool = False, se
     centre, axes = _main_axes(examples.embeddings, seed)
     features = features_of(examples.embeddings, centre, axes, examples.prompts == examples.preferred)
     outcomes = _standardised(-examples.outcomes if minimise else examples.outcomes)
-    model = _model_since_last_change(
-        Rows(features.astype(float), examples.prompts, outcomes, examples.weights, prompt_count)
-    )
-    spread = SPREAD if len(axes) else SPREAD_WITHOUT_MESSAGES
+    rows = Rows(features.astype(float), examples.prompts, outcomes, examples.weights, prompt_count)
+    starts_from_nothing = not examples.preferred.any()  # `none` is the first prompt
+    model = _model_since_last_change(rows, 0.0 if starts_from_nothing else HEAD_START)
+    # The doubt about a prompt that is no longer sent must grow, or early bad luck would rule it out for good.
+    spread = np.log10(len(examples)) / 2
     draws = model.draw(DRAWS, spread, np.random.default_rng([seed, len(examples)]))
     return Bandit(centre, axes, model.mean.astype(np.float32), draws.astype(np.float32))
 
@@ -176,14 +174,15 @@ def coordinates_for(example_count: int) -> int:
     return int(np.clip(example_count // EXAMPLES_PER_COORDINATE, FEWEST_COORDINATES, MOST_COORDINATES))
 
 
-def _model_since_last_change(rows: Rows) -> OutcomeModel:
-    model = OutcomeModel(Sums.of(rows))
+def _model_since_last_change(rows: Rows, head_start: float) -> OutcomeModel:
+    views = views_of(rows.features[:, COORDINATES])
+    model = OutcomeModel(Sums.of(rows), views, head_start)
     for _ in range(_MOST_CHANGES):
         start = first_row_after_change(rows, model)
         if not start:
             break
         rows = rows[start:]
-        model = OutcomeModel(Sums.of(rows))
+        model = OutcomeModel(Sums.of(rows), views, head_start)
     return model
 
 
@@ -201,5 +200,4 @@ def _main_axes(embeddings: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarra
     )
     spreads = lengths / np.sqrt(len(embeddings))
     varies = spreads > _SMALLEST_SPREAD
-    stretches = spreads[varies] ** EMPHASIS
-    return centre, axes[varies] * (stretches / np.linalg.norm(stretches * spreads[varies]))[:, None]
+    return centre, axes[varies] / np.linalg.norm(spreads[varies])

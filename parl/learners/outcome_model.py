@@ -1,15 +1,14 @@
 """Bayesian linear regression of an outcome on the message, for each prompt, with a part that all prompts share.
 
-Nothing is tuned by hand for a log. How much the prompts differ, and how much each depends on the message, is read
-from the outcomes too.
+Nothing is tuned by hand for a log. How much the prompts differ, how much each depends on the message, and under which
+view of the messages, is read from the outcomes too.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 # A row of features is 1, then whether the starting policy prefers this prompt, then the message's coordinates.
 CONSTANT = 0
@@ -17,11 +16,13 @@ PREFERRED = 1
 COORDINATES = slice(2, None)
 
 # The sizes of effects are standard deviations, in units of the outcome's noise.
-PROMPT_EFFECTS = (0.03, 0.1, 0.3)  # of a prompt, on all messages
-MESSAGE_EFFECTS = (0.02, 0.5, 0.7)  # of a prompt, from one message to another
+PROMPT_EFFECTS = np.array([0.03, 0.15, 0.6])  # of a prompt, on all messages
+MESSAGE_EFFECTS = np.array([0.02, 0.15, 0.35])  # of a prompt, from one message to another
+MESSAGE_EFFECT_CHANCES = np.array([0.15, 0.15, 0.7])  # for each prompt, where the message matters
+FLAT_EFFECT_CHANCES = np.array([0.98, 0.01, 0.01])  # the same in a flat world, where it hardly matters to any
+FLAT_CHANCE = 0.9  # of such a world, if the prompts' own effects are of the largest size
 SHARED_MESSAGE_EFFECT = 0.15  # some messages go worse, whatever the prompt
 PREFERENCE_EFFECT = 0.3  # how much better or worse than the others the starting policy's choice may be
-EXPECTED_PREFERENCE = 0.1  # until outcomes say otherwise, that choice is taken to be this much better
 
 _LEVEL_EFFECT = 3.0  # of the overall level, which is all but free
 _NO_EFFECT = 1e-3  # small enough to be nothing, and large enough to invert
@@ -31,7 +32,8 @@ class Prior(NamedTuple):
     """How large the effects of a prompt are expected to be."""
 
     prompt_effect: float
-    message_effects: np.ndarray  # one for each prompt
+    message_covariances: np.ndarray  # of the coordinates' weights, for each prompt or for all alike
+    head_start: float = 0.0  # by which the starting policy's choice is expected to be better
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,29 +101,29 @@ class _Posterior:
 
     def __init__(self, sums: Sums, prior: Prior) -> None:
         size = sums.moments.shape[1]
-        own_precision = np.array(
-            [_precisions(size, prior.prompt_effect, _NO_EFFECT, each) for each in prior.message_effects]
-        )
-        shared_precision = _precisions(size, _LEVEL_EFFECT, PREFERENCE_EFFECT, SHARED_MESSAGE_EFFECT)
+        own_precision = _own_precisions(prior)
+        shared_precision = np.full(size, SHARED_MESSAGE_EFFECT**-2)
+        shared_precision[CONSTANT] = _LEVEL_EFFECT**-2
+        shared_precision[PREFERRED] = PREFERENCE_EFFECT**-2
         shared_prior = np.zeros(size)
-        shared_prior[PREFERRED] = EXPECTED_PREFERENCE
+        shared_prior[PREFERRED] = prior.head_start
 
         # Given the shared weights, the prompts are independent, so each is solved alone and then summed out.
-        own_information = sums.grams + own_precision[:, None] * np.eye(size)
+        own_information = sums.grams + own_precision
         self._own_covariances = np.linalg.inv(own_information)
         self._own_fits = np.einsum("pij,pj->pi", self._own_covariances, sums.moments)
-        self._pulls = self._own_covariances * own_precision[:, None]  # how far each prompt follows the shared weights
+        self._pulls = self._own_covariances @ own_precision  # how far each prompt follows the shared weights
 
         shared_information = np.diag(shared_precision) + (sums.grams @ self._pulls).sum(0)
-        shared_moment = shared_precision * shared_prior + (own_precision * self._own_fits).sum(0)
+        shared_moment = shared_precision * shared_prior + np.einsum("pij,pi->j", self._pulls, sums.moments)
         self._shared_covariance = np.linalg.inv(shared_information)
         self.shared_mean = self._shared_covariance @ shared_moment
 
         explained = (sums.moments * self._own_fits).sum() + shared_moment @ self.shared_mean
         unexplained = sums.squares + shared_precision @ np.square(shared_prior) - explained
         self.noise = (unexplained + 1) / (sums.count + 1)  # as if one more outcome were as noisy as they all vary
-        own_complexity = np.linalg.slogdet(own_information)[1].sum() - np.log(own_precision).sum()
-        shared_complexity = np.linalg.slogdet(shared_information)[1] - np.log(shared_precision).sum()
+        own_complexity = (_log_determinant(own_information) - _log_determinant(own_precision)).sum()
+        shared_complexity = _log_determinant(shared_information) - np.log(shared_precision).sum()
         self.log_evidence = -(sums.count * np.log(self.noise) + own_complexity + shared_complexity) / 2
         self.log_evidence_at_unit_noise = -(unexplained + own_complexity + shared_complexity) / 2
 
@@ -140,13 +142,16 @@ class _Posterior:
 class OutcomeModel:
     """What the examples say of each prompt's weights, under the prior that they themselves suggest."""
 
-    def __init__(self, sums: Sums) -> None:
+    def __init__(self, sums: Sums, views: np.ndarray, head_start: float = 0.0) -> None:
         self.sums = sums
-        undecided = np.full(len(sums.moments), _blend(MESSAGE_EFFECTS, np.zeros(len(MESSAGE_EFFECTS))))
-        trials = [_Posterior(sums, Prior(effect, undecided)) for effect in PROMPT_EFFECTS]
-        evidence = np.array([trial.log_evidence for trial in trials])
-        prompt_effect = float(_blend(PROMPT_EFFECTS, evidence))
-        self.prior = Prior(prompt_effect, _message_effects(sums, trials[evidence.argmax()], prompt_effect))
+        self.views = views
+        undecided = MESSAGE_EFFECT_CHANCES @ np.square(MESSAGE_EFFECTS) * views.mean(0)
+        trials = [_Posterior(sums, Prior(effect, undecided, head_start)) for effect in PROMPT_EFFECTS]
+        chances = softmax([trial.log_evidence for trial in trials])
+        prompt_effect = float(np.sqrt(chances @ np.square(PROMPT_EFFECTS)))
+        flat_chance = FLAT_CHANCE * chances[-1]
+        covariances = _message_covariances(sums, views, trials[chances.argmax()], prompt_effect, flat_chance)
+        self.prior = Prior(prompt_effect, covariances, head_start)
         self._posterior = _Posterior(sums, self.prior)
 
     @property
@@ -159,25 +164,26 @@ class OutcomeModel:
         return self.mean + spread * self._posterior.deviations(count, rng)
 
 
-def _message_effects(sums: Sums, trial: _Posterior, prompt_effect: float) -> np.ndarray:
-    """Return how much each prompt's outcome seems to depend on the message.
+def _message_covariances(
+    sums: Sums, views: np.ndarray, trial: _Posterior, prompt_effect: float, flat_chance: float
+) -> np.ndarray:
+    """Return each prompt's blend of the views and the sizes of effect, each counted by its evidence.
 
-    Each prompt is judged alone. One that does equally well everywhere is soon sent most, and its many outcomes would
-    otherwise prove that the message matters for no prompt, so that none would be tried where it might be best.
+    All prompts share a view, but each has a size of its own. One that does equally well everywhere is soon sent most,
+    and would otherwise prove that the message matters for no prompt, so that none would be tried where it is best.
     """
-    unshared = sums.moments - sums.grams @ trial.shared_mean
-    evidence = []
-    for effect in MESSAGE_EFFECTS:
-        precision = _precisions(unshared.shape[1], prompt_effect, _NO_EFFECT, effect)
-        information = sums.grams + np.diag(precision)
-        explained = (unshared * np.linalg.solve(information, unshared[..., None])[..., 0]).sum(1)
-        evidence.append((explained / trial.noise - np.linalg.slogdet(information)[1] + np.log(precision).sum()) / 2)
-    return _blend(MESSAGE_EFFECTS, np.array(evidence))
+    candidates = np.einsum("s,vij->vsij", np.square(MESSAGE_EFFECTS), views)
+    precisions = _own_precisions(Prior(prompt_effect, candidates))[:, :, None]
+    information = sums.grams + precisions  # [views, sizes, prompts, features, features]
+    unshared = (sums.moments - sums.grams @ trial.shared_mean)[..., None]
+    explained = (unshared * np.linalg.solve(information, unshared)).sum((-2, -1))
+    evidence = (explained / trial.noise - _log_determinant(information) + _log_determinant(precisions)) / 2
 
-
-def _blend(effects: Sequence[float], log_evidence: np.ndarray) -> np.ndarray:
-    """Return the effect whose variance is the mean of these effects', each counted by its evidence."""
-    return np.sqrt(np.square(effects) @ softmax(log_evidence, axis=0))
+    size_chances = np.array([MESSAGE_EFFECT_CHANCES, FLAT_EFFECT_CHANCES])
+    evidence = evidence + np.log(size_chances)[:, None, :, None]  # [worlds, views, sizes, prompts]
+    chances = softmax(logsumexp(evidence, axis=2).sum(2)) * np.array([[1 - flat_chance], [flat_chance]])
+    shares = np.einsum("wv,wvsp->vsp", chances / chances.sum(), softmax(evidence, axis=2))
+    return np.einsum("vsp,vsij->pij", shares, candidates)
 
 
 def explain(sums: Sums, prior: Prior) -> float:
@@ -185,8 +191,16 @@ def explain(sums: Sums, prior: Prior) -> float:
     return _Posterior(sums, prior).log_evidence_at_unit_noise
 
 
-def _precisions(size: int, constant: float, preferred: float, coordinates: float) -> np.ndarray:
-    effects = np.full(size, coordinates)
-    effects[CONSTANT] = constant
-    effects[PREFERRED] = preferred
-    return 1 / np.square(effects)
+def _own_precisions(prior: Prior) -> np.ndarray:
+    """Return the inverse covariance of a prompt's deviation, for each of the prior's covariances."""
+    *leading, coordinate_count = prior.message_covariances.shape[:-1]
+    size = COORDINATES.start + coordinate_count
+    precisions = np.zeros((*leading, size, size))
+    precisions[..., CONSTANT, CONSTANT] = prior.prompt_effect**-2
+    precisions[..., PREFERRED, PREFERRED] = _NO_EFFECT**-2
+    precisions[..., COORDINATES, COORDINATES] = np.linalg.inv(prior.message_covariances)
+    return precisions
+
+
+def _log_determinant(matrices: np.ndarray) -> np.ndarray:
+    return np.linalg.slogdet(matrices)[1]

@@ -47,7 +47,7 @@ class Options:
     """Delete users' words from the log once they are this old. The decisions and outcomes stay."""
     explore: float | None = None
     """The share of turns that get another prompt than the policy's. Default: 0 for a run, 0.4 while on `none`, and
-    0.02 for a learnt policy, which also explores by its own uncertainty."""
+    0.005 for a learnt policy, which also explores by its own uncertainty."""
     holdout: float = 0.0
     """The share of conversations that get no prompt."""
     learn: bool = False

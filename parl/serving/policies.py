@@ -184,7 +184,7 @@ class LearntPolicy(ServedPolicy):
         self.bandit = bandit
 
     def pick(self, situations: Sequence[Situation], explore: float | None = None) -> list[Pick]:
-        """Draw each prompt by its chance of being the best. `explore` is the share that is spread over all of them."""
+        """Draw each prompt by the bandit's probabilities. `explore` is the share that is spread over all of them."""
         names = self.space.names
         histories = [each.history for each in situations]
         preferred = np.array([names.index(name) for name in self.parent.prefer(histories)])

@@ -22,7 +22,7 @@ from parl.core.results import INLINE, NOT_DUMPED
 from parl.errors import UserError
 from parl.learners import Learner, Problem
 from parl.learners.from_log import LogLearner
-from parl.learners.logged import FEWEST_EXAMPLES, Examples, coordinates_for
+from parl.learners.logged import Examples, coordinates_for
 from parl.prompts.sets import NONE, prompts_from
 from parl.prompts.spaces import ActionSpace, build_space, principal_axes
 from parl.proof.on_traffic import MessageEmbedder, Origin, candidate_of, examples_in
@@ -48,6 +48,8 @@ from parl.training.loop import Loop
 from reward_models.encoder import Memory
 
 log = logging.getLogger(__name__)
+
+FEWEST_DECISIONS = 20  # with an outcome, for a policy that will not go on learning
 
 
 @dataclass(frozen=True, repr=False)
@@ -195,9 +197,9 @@ def _logged_prompts(traffic: Traffic) -> dict[str, str]:
 
 
 def _check_can_learn(examples: Examples, names: list[str], metric: Metric) -> None:
-    if len(examples) < FEWEST_EXAMPLES:
+    if len(examples) < FEWEST_DECISIONS:
         raise UserError(
-            f"Only {len(examples)} decisions can be learnt from, and at least {FEWEST_EXAMPLES} are needed. Such a "
+            f"Only {len(examples)} decisions can be learnt from, and at least {FEWEST_DECISIONS} are needed. Such a "
             f"decision has an outcome named '{metric.name}' and still has its texts, was not forced, is older than "
             "--wait-hours, and sent one of the run's prompts with the same text."
         )

@@ -9,7 +9,8 @@ from parl.learners.changes import first_row_after_change
 from parl.learners.from_log import LogLearner
 from parl.learners.learner import Problem
 from parl.learners.logged import FEWEST_EXAMPLES, BanditLearner, Examples
-from parl.learners.outcome_model import OutcomeModel, Rows, Sums
+from parl.learners.outcome_model import COORDINATES, MESSAGE_EFFECTS, OutcomeModel, Rows, Sums
+from parl.learners.views import views_of
 from parl.prompts.spaces import ActionSpace
 from parl.simulation.batch import SiblingGroup
 from parl.traffic.estimates.credit import Credit
@@ -39,6 +40,10 @@ def fitted(*parts, **settings):
     for part in parts:
         learner.record(part)
     return learner.fit()
+
+
+def model_of(rows):
+    return OutcomeModel(Sums.of(rows), views_of(rows.features[:, COORDINATES]))
 
 
 def test_it_learns_the_best_prompt_for_each_kind_and_keeps_a_floor_under_the_others():
@@ -76,13 +81,13 @@ def test_it_follows_a_change_that_most_of_its_examples_are_older_than():
     assert bandit.best(KINDS, NONE_PREFERRED).tolist() == changed.tolist()
 
 
-def test_a_prompt_that_does_equally_well_everywhere_proves_nothing_about_the_others():
+def test_a_prompt_that_does_equally_well_everywhere_leaves_the_others_in_doubt():
     rng = np.random.default_rng(0)
     prompts = (np.arange(2000) < 5).astype(int)
     features = np.column_stack([np.ones(2000), np.zeros(2000), rng.normal(0, 0.5, (2000, 4))])
-    model = OutcomeModel(Sums.of(Rows(features, prompts, rng.standard_normal(2000), np.ones(2000), 2)))
-    much_sent, hardly_sent = model.prior.message_effects
-    assert much_sent < 0.1 < 0.3 < hardly_sent
+    model = model_of(Rows(features, prompts, rng.standard_normal(2000), np.ones(2000), 2))
+    much_sent, hardly_sent = np.sqrt((model.prior.message_covariances * np.cov(features[:, COORDINATES].T)).sum((1, 2)))
+    assert much_sent < 0.05 and hardly_sent > MESSAGE_EFFECTS[1]
 
 
 def test_a_slightly_worse_week_is_no_reason_to_forget():
@@ -90,7 +95,7 @@ def test_a_slightly_worse_week_is_no_reason_to_forget():
     outcomes = (given.outcomes - given.outcomes.mean()) / given.outcomes.std() - 0.1 * (given.times > 600)
     features = np.column_stack([np.ones(1000), np.zeros(1000), given.embeddings])
     rows = Rows(features, given.prompts, outcomes, given.weights, PROMPTS)
-    assert first_row_after_change(rows, OutcomeModel(Sums.of(rows))) == 0
+    assert first_row_after_change(rows, model_of(rows)) == 0
 
 
 def test_the_loops_learner_goes_on_from_its_state():
@@ -152,5 +157,5 @@ def test_the_draws_vary_as_much_as_the_estimate_errs():
     prompts = np.arange(400) % 2
     features = np.column_stack([np.ones(400), np.zeros(400)])
     outcomes = np.where(prompts, 0.3, -0.3) + rng.standard_normal(400)
-    draws = OutcomeModel(Sums.of(Rows(features, prompts, outcomes, np.ones(400), 2))).draw(2000, 1.0, rng)
+    draws = model_of(Rows(features, prompts, outcomes, np.ones(400), 2)).draw(2000, 1.0, rng)
     assert (draws[:, 1, 0] - draws[:, 0, 0]).std() == pytest.approx(np.sqrt(2 / 200), rel=0.15)
