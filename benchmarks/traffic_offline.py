@@ -185,14 +185,14 @@ def check_learning(data: Path, seed: int, logs: int = LEARNING_LOGS) -> None:
     )
     for name, by_learner in shares.items():
         tables = {learner: np.array(rows) for learner, rows in by_learner.items()}
-        cells = (f"{learner} {Interval.of(table[:, table.mean(0).argmax()]):.0%}" for learner, table in tables.items())
+        cells = (f"{learner} {Interval.of(table[:, table.mean(0).argmax()]):.1%}" for learner, table in tables.items())
         print(f"  {name}: {', '.join(cells)}")
 
 
 def _cross_fitted(log: Log, policy: np.ndarray) -> Candidate:
     own = log.candidate(policy)
     refits = Refits(log.traffic, Origin.of(log.traffic, Metric(), 0), log.prompts, log.embedder())
-    return replace(own, choose=lambda decisions: refits.choose(decisions, own.choose))
+    return replace(own, choose_by_refits=lambda decisions: refits.choose(decisions, own.choose))
 
 
 def _ridge_policies(log: Log, features: np.ndarray | spmatrix) -> list[np.ndarray]:

@@ -140,7 +140,7 @@ def candidate_of(run: Run, agent: Agent, traffic: Traffic, embed: MessageEmbedde
     origin = Origin.from_json(run.learnt_from) if run.learnt_from else None
     if origin and origin.is_of(traffic):
         refits = Refits(traffic, origin, run.prompts, embed, run.settings.seed)
-        return replace(candidate, choose=lambda decisions: refits.choose(decisions, choose), cross_fitted=True)
+        return replace(candidate, choose_by_refits=lambda decisions: refits.choose(decisions, choose))
     return replace(candidate, fitted_to=_rated_in_training(run, traffic))
 
 

@@ -7,7 +7,7 @@ and Li, "Doubly robust off-policy value evaluation for reinforcement learning".
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -18,10 +18,14 @@ from parl.core.intervals import Interval
 from parl.traffic.estimates.tallies import Bounds, effective_count
 
 FEWEST_MATCHES = 30  # outcomes that followed the policy's own choices, counted at their effective number
-FEWEST_FOR_A_PROMPT = 10  # the same, for each prompt that it uses
+FEWEST_FOR_A_PROMPT = 10  # turns with an outcome that sent it, for each prompt that the policy uses
 MOST_IMPOSSIBLE = 0.01  # the share of the policy's choices that may have had no chance of being sent
-MOST_THIN = 0.05  # the share that may fall on prompts with too few matches
+MOST_THIN = 0.05  # the share that may fall on prompts that were hardly tried
 LEAST_COVERED = 0.6  # the mean weight is 1 where the matches stand for all turns; far below, some kind has none
+
+# The folds' errors do not cancel as those of separate samples would, since each fold's outcomes shape the choices in
+# the others. In simulated logs, the variance that this adds was up to twice that between the refits and the policy.
+_REFIT_VARIANCE = 2
 
 _UPPER_QUANTILE = 0.975  # of a two-sided 95% interval
 
@@ -55,6 +59,7 @@ class Scores:
     by_conversation: pd.Series
     matches: float  # the effective number of outcomes that followed the policy's own choices
     bounds: Bounds
+    unsteadiness: float = 0.0  # the variance that comes of scoring refits in the place of the policy itself
 
     @property
     def mean(self) -> float:
@@ -63,15 +68,22 @@ class Scores:
 
     def interval(self) -> Interval:
         """Return the estimate with its 95% interval, which is for one look."""
-        return _interval(self.mean, self.variance + self._padding, self.matches, self.bounds)
+        return _interval(self.mean, self.variance + self.unsteadiness + self._padding, self.matches, self.bounds)
 
     def gain_over(self, other: "Scores") -> Interval:
         """Return this estimate less another. What the two share of their conversations' luck cancels."""
-        variance = np.square(self._influences.sub(other._influences, fill_value=0)).sum()
+        variance = self._variance_against(other) + self.unsteadiness + other.unsteadiness
         padding = self._padding + other._padding if variance else 0.0  # equal choices have no gain at all
         width = self.bounds.high - self.bounds.low
         matches = min(self.matches, other.matches)
         return _interval(self.mean - other.mean, variance + padding, matches, Bounds(-width, width))
+
+    def standing_for(self, policy: "Scores") -> Self:
+        """Return these scores of refits, made less sure by how far they are from the policy's own."""
+        return replace(self, unsteadiness=_REFIT_VARIANCE * self._variance_against(policy))
+
+    def _variance_against(self, other: "Scores") -> float:
+        return float(np.square(self._influences.sub(other._influences, fill_value=0)).sum())
 
     @property
     def variance(self) -> float:
@@ -114,7 +126,7 @@ def lack_of_support(turns: Turns, choices: np.ndarray, names: Sequence[str]) -> 
 
     ratios = _ratios(turns, choices)
     uses = np.bincount(choices) / len(choices)
-    thin = [prompt for prompt in np.flatnonzero(uses) if _is_thin(ratios[choices == prompt], FEWEST_FOR_A_PROMPT)]
+    thin = [prompt for prompt in np.flatnonzero(uses) if _is_thin(turns.prompts == prompt, ratios[choices == prompt])]
     if uses[thin].sum() > MOST_THIN:
         prompt = int(thin[uses[thin].argmax()])
         tries = np.count_nonzero(ratios[choices == prompt])
@@ -148,8 +160,9 @@ def _matches(turns: Turns, weights: np.ndarray) -> float:
     return effective_count(pd.Series(weights[is_last]).groupby(turns.conversations[is_last]).mean().to_numpy())
 
 
-def _is_thin(ratios: np.ndarray, fewest: int) -> bool:
-    return effective_count(ratios) < fewest or bool(ratios.mean() < LEAST_COVERED / 2)
+def _is_thin(was_sent: np.ndarray, ratios_where_chosen: np.ndarray) -> bool:
+    """Tell whether a prompt was hardly sent at all, or hardly where the policy would send it."""
+    return bool(was_sent.sum() < FEWEST_FOR_A_PROMPT or ratios_where_chosen.mean() < LEAST_COVERED / 2)
 
 
 def _interval(mean: float, variance: float, matches: float, possible: Bounds) -> Interval:

@@ -22,7 +22,8 @@ class Candidate:
     prompts: Mapping[str, str]
     choose: Callable[[Sequence[Decision]], Sequence[str]]
     embed: Callable[[Sequence[Decision]], np.ndarray]
-    cross_fitted: bool = False  # it was learnt from this log, so `choose` asks refits that never saw the conversation
+    # If it was learnt from this log: the choices of refits that never saw the decision's conversation.
+    choose_by_refits: Callable[[Sequence[Decision]], Sequence[str]] | None = None
     fitted_to: Collection[str] = ()  # conversations that it was fitted to and cannot be refitted without
 
 
@@ -64,7 +65,9 @@ def estimate_policies(
 
     decisions = [row.decision for row in rows]
     log = _Log(rows, list(prompts), shared_names(traffic, prompts), candidate.embed(decisions) if candidate else None)
-    choices = log.positions(candidate.choose(decisions)) if candidate else None
+    own_choices = log.positions(candidate.choose(decisions)) if candidate else None
+    by_refits = candidate.choose_by_refits if candidate else None
+    choices = log.positions(by_refits(decisions)) if by_refits else own_choices
     population = log.population(np.arange(len(prompts)) if choices is None else np.unique(choices))
     left_out["not_explored"] = log.count(~population & ~log.is_held_out)
 
@@ -73,6 +76,8 @@ def estimate_policies(
     best = (min if minimise else max)(fixed, key=lambda name: fixed[name].mean, default=None)
     served = log.served_scores(population)
     own = None if choices is None else log.scores(choices, population)
+    if by_refits and own_choices is not None and isinstance(own, Scores):
+        own = own.standing_for(log.unchecked_scores(own_choices, population))
     baselines = {"served": served, "none": fixed.get(NONE), "best_fixed": fixed.get(best or "")}
     return Estimates(
         estimate=own.interval() if isinstance(own, Scores) else None,
@@ -82,10 +87,10 @@ def estimate_policies(
         unsupported={name: each for name, each in results.items() if isinstance(each, str)},
         best_fixed_prompt=best,
         gain_over={key: own.gain_over(each) for key, each in baselines.items() if each and isinstance(own, Scores)},
-        estimated_use={} if choices is None else _shares(choices, list(prompts)),
+        estimated_use={} if own_choices is None else _shares(own_choices, list(prompts)),
         estimated_from=log.count(population),
         not_estimated_from=left_out,
-        cross_fitted=bool(candidate and candidate.cross_fitted),
+        cross_fitted=bool(by_refits),
     )
 
 
@@ -138,8 +143,11 @@ class _Log:
         return explored if explored.any() else ~self.is_held_out
 
     def scores(self, choices: np.ndarray, mask: np.ndarray) -> Scores | str:
-        turns = self._turns.take(mask)
-        return lack_of_support(turns, choices[mask], self._names) or scores_of(turns, choices[mask], self._bounds)
+        lack = lack_of_support(self._turns.take(mask), choices[mask], self._names)
+        return lack or self.unchecked_scores(choices, mask)
+
+    def unchecked_scores(self, choices: np.ndarray, mask: np.ndarray) -> Scores:
+        return scores_of(self._turns.take(mask), choices[mask], self._bounds)
 
     def fixed_scores(self, name: str, population: np.ndarray) -> Scores | str:
         choices = np.full(len(self._rows), self._names.index(name))

@@ -29,6 +29,25 @@ def test_a_policy_that_was_never_served_is_estimated_beside_each_fixed_prompt():
     assert found.estimated_from == sum(not each.held_out for each in LOG.conversations)
 
 
+def test_refits_give_the_estimate_and_are_less_sure_where_they_differ_from_the_policy():
+    plain = estimated(LOG, candidate(right))
+    steady, unsteady = (
+        estimated(LOG, replace(candidate(policy), choose_by_refits=candidate(right).choose))
+        for policy in (right, lambda _: "advise")
+    )
+    assert steady == replace(plain, cross_fitted=True)
+    assert unsteady.estimate.mean == plain.estimate.mean and unsteady.estimated_use == {"advise": 1}
+    assert unsteady.estimate.low < plain.estimate.low - 0.02
+    assert unsteady.gain_over["none"].low < plain.gain_over["none"].low - 0.02
+
+
+def test_a_prompt_that_was_well_tried_may_be_chosen_seldom():
+    def choose(decisions):
+        return ["praise" if number % 16 == 0 else "none" for number in range(len(decisions))]
+
+    assert holds(estimated(simulate(500), replace(candidate(right), choose=choose)).estimate, 0.5)
+
+
 def test_one_outcome_for_several_turns_is_estimated_along_them():
     assert holds(estimated(simulate(1500, wrong, explore=0.6, turns=2), candidate(right)).estimate, 0.8)
 
