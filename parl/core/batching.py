@@ -1,26 +1,71 @@
-"""Turning concurrent requests into batches."""
+"""The thread that runs the models, and turning concurrent requests into batches for it."""
 
 import asyncio
+import sys
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_BATCH = 64
+GIVING_WAY_SECONDS = 2.0  # the longest that background work is put off, however busy the models are
 _POLL_SECONDS = 0.002  # between looks at a batch that may still grow
 
 
-def model_thread() -> Executor:
+class ModelThread(ThreadPoolExecutor):
+    """A single thread, to which background work on other threads can give way."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+        self._idle = threading.Event()
+        self._idle.set()
+
+    def submit(self, job: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        """Queue a job."""
+
+        def run() -> Result:
+            self._idle.clear()
+            try:
+                return job(*args, **kwargs)
+            finally:
+                self._idle.set()
+
+        return super().submit(run)
+
+    @contextmanager
+    def giving_way(self, seconds: float = GIVING_WAY_SECONDS) -> Iterator[None]:
+        """Hold the calling thread still whenever a job runs, but only for the first `seconds`, so that it does finish.
+
+        Many small steps of numpy slow a model several times over, since the two compete for the interpreter's lock
+        and for the cores. The profiler's hook runs at every call, so the work needs no stopping places of its own.
+        """
+        deadline = time.monotonic() + seconds
+
+        def wait_while_busy(*_: object) -> None:
+            if not self._idle.is_set():
+                self._idle.wait(deadline - time.monotonic())
+
+        earlier_hook = sys.getprofile()
+        sys.setprofile(wait_while_busy)
+        try:
+            yield
+        finally:
+            sys.setprofile(earlier_hook)
+
+
+def model_thread() -> ModelThread:
     """Return the one thread on which a process loads and runs all of its local models.
 
     Each uses every core by itself, and a second thread would bring a second OpenMP pool, which slows every step.
     """
-    return ThreadPoolExecutor(1)
+    return ModelThread()
 
 
 @dataclass(frozen=True)

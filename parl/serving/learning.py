@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+from parl.core.batching import ModelThread
 from parl.learners.bandit import Bandit
 from parl.learners.logged import WINDOW, BanditLearner, Examples
 from parl.prompts.sets import NONE
@@ -106,7 +107,7 @@ def _taught(credit: Credit) -> _Taught:
 class Learning:
     """One server's learning. `holder` is its name on the lease, without which it publishes nothing."""
 
-    def __init__(self, database: Database, shelf: Shelf, options: Options, worker: Executor, holder: str) -> None:
+    def __init__(self, database: Database, shelf: Shelf, options: Options, worker: ModelThread, holder: str) -> None:
         self._database = database
         self._shelf = shelf
         self._options = options
@@ -124,7 +125,8 @@ class Learning:
         may_publish = learnt is not None or self._may_offer(course, rollout)
         if stopping.is_set() or not (may_publish and course.learner.is_due):
             return
-        bandit = course.learner.fit()
+        with self._worker.giving_way():
+            bandit = course.learner.fit()
         if bandit.is_trained:
             self._publish(bandit, course, rollout, learnt.id if learnt else None)
 

@@ -6,9 +6,9 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 
+from parl.core.batching import ModelThread
 from parl.errors import UserError
 from parl.serving import learning
 from parl.serving.counters import Counters
@@ -43,7 +43,7 @@ class Upkeep:
         recogniser: Recogniser,
         counters: Counters,
         options: Options,
-        worker: Executor,
+        worker: ModelThread,
     ) -> None:
         self._journal = journal
         self._database = journal.database

@@ -40,3 +40,22 @@ def test_a_bad_item_fails_alone_or_with_its_batch():
     assert sizes == [2, 1, 1] and good == 1 and isinstance(bad, ZeroDivisionError)
     sizes, results = batch_sizes(work, [1, 0], fail_alone=False)
     assert sizes == [2] and all(isinstance(each, ZeroDivisionError) for each in results)
+
+
+@pytest.mark.parametrize(("seconds", "order"), [(60, ["model", "background"]), (0.01, ["background", "model"])])
+def test_background_work_waits_for_the_models_but_not_for_ever(seconds, order):
+    done = []
+    started, overtaken = threading.Event(), threading.Event()
+
+    def job():
+        started.set()
+        overtaken.wait(0.3 if order[0] == "model" else 60)
+        done.append("model")
+
+    with batching.model_thread() as worker:
+        worker.submit(job)
+        started.wait()
+        with worker.giving_way(seconds):
+            done.append("background")
+        overtaken.set()
+    assert done == order
