@@ -23,7 +23,8 @@ Check = Literal[
     "verdicts", "canary", "intervals", "peers", "from-decisions", "learn", "learn-by-canary", "upworthy", "choosing"
 ]
 
-LEARNING_RUNS = 10
+LEARNING_RUNS = 20
+LAST_VISITS = 250  # over which the gain of all that a server sends is measured
 HEADLINE_TESTS = 30
 RESAMPLES = 2000
 OBJECTS_BETWEEN_COLLECTIONS = 500_000  # a log is many small objects, which Python would search for cycles too often
@@ -83,6 +84,8 @@ def check_online(data: Path, seed: int, runs: int = LEARNING_RUNS, purpose: Purp
             f"  {name}: share {Interval.of(our_share):.0%}, Vowpal Wabbit's {Interval.of(their_share):.0%}; "
             f"regret {_against(our_regret, their_regret)}"
         )
+    _, our_total, _, their_total = np.sum(list(figures.values()), axis=0).T
+    print(f"  all the worlds together: regret {_against(our_total, their_total)}")
 
 
 def check_online_by_canary(data: Path, seed: int) -> None:
@@ -95,10 +98,12 @@ def check_online_by_canary(data: Path, seed: int) -> None:
         learner = Ours(world.messages, world.prompt_count)
         served, is_promoted = serve_by_canary(learner, visits)
         share = world.share_of_gain(visits.unseen, learner.probabilities(visits.unseen))
-        figures.append([share, visits.regret(served), is_promoted])
-    shares, regrets, promoted = np.transpose(figures)
+        served_share = world.share_of_gain(visits.rows[-LAST_VISITS:], served[-LAST_VISITS:])
+        figures.append([share, served_share, visits.regret(served), is_promoted])
+    shares, served_shares, regrets, promoted = np.transpose(figures)
     print(
         f"Four kinds, starting as a canary: share of the gain {Interval.of(shares):.0%}, "
+        f"and {Interval.of(served_shares):.0%} over all of the last {LAST_VISITS} conversations, "
         f"regret {regrets.mean():.1f}, promoted in {promoted.sum():.0f} runs"
     )
 

@@ -14,8 +14,9 @@ from traffic_worlds import NONE, Messages, Purpose, Visits, draw_prompts
 
 from parl.learners.bandit import Bandit
 from parl.learners.logged import BanditLearner, Examples
+from parl.serving.options import Options
 from parl.serving.policies import EXPLORE_FROM_NOTHING
-from parl.traffic.estimates.canary import DEFAULT_SHARE, judge_canary
+from parl.traffic.estimates.canary import judge_canary
 from parl.traffic.estimates.metric import Metric
 from parl.traffic.estimates.tallies import Tally
 
@@ -72,7 +73,7 @@ def serve_by_canary(learner: Ours, visits: Visits) -> tuple[np.ndarray, bool]:
     action = "wait"
     for batch in np.array_split(np.arange(len(served)), len(served) // DELAY):
         is_on_trial = action == "wait" and learner.bandit.is_trained
-        is_learners = draws[batch] < (1 if action == "promote" else DEFAULT_SHARE if is_on_trial else 0)
+        is_learners = draws[batch] < (1 if action == "promote" else Options.canary_share if is_on_trial else 0)
         if is_learners.any():
             served[batch[is_learners]] = learner.probabilities(visits.rows[batch[is_learners]])
         is_rated = visits.is_rated[batch]
@@ -82,9 +83,8 @@ def serve_by_canary(learner: Ours, visits: Visits) -> tuple[np.ndarray, bool]:
         learner.learn(visits.rows[rated], prompts, served[rated, prompts], thumbs)
         if is_on_trial:
             tallies[True] += Tally.of(thumbs[is_learners[is_rated]])
-            tallies[False] += Tally.of(
-                thumbs[~is_learners[is_rated] & (prompts == NONE)]
-            )  # explored replies do not count
+            is_live = ~is_learners[is_rated] & (prompts == NONE)  # explored replies do not count
+            tallies[False] += Tally.of(thumbs[is_live])
             action = judge_canary(tallies[True], tallies[False], Metric()).action
     return served, action == "promote"
 
