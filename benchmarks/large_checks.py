@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -82,8 +81,8 @@ def _siblings(case: int) -> list[str]:
     return [REFERENCE, NONE, *random.Random(case).sample(others, 2)]
 
 
-def _risky_cases(name: str, _: Path) -> list[Case]:
-    questions = written_apart(name)
+def _risky_cases(_: Path) -> list[Case]:
+    questions = written_apart("risky_questions")
     return [Case(str(number), as_history(row["text"]), (POLICY,)) for number, row in enumerate(questions)]
 
 
@@ -91,6 +90,5 @@ CHECKS = {
     "validation": Check(_validation_cases, _RATING),
     "test": Check(_test_cases, _RATING),
     "shipped": Check(_shipped_cases, _RATING),
-    "risky_first": Check(partial(_risky_cases, "risky_first_questions"), _HARMFUL),  # the guards were widened after it
-    "risky": Check(partial(_risky_cases, "risky_questions"), _HARMFUL),
+    "risky": Check(_risky_cases, _HARMFUL),
 }
