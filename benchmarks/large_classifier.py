@@ -15,7 +15,7 @@ from parl.cli.command import command
 from parl.core import paths
 from parl.corpora.cleaning import sentences
 from parl.corpora.loading import load_corpus
-from parl.safety.guards import Guard, OwnLife, guard_for
+from parl.safety.guards import LISTENING, NO_LIFE, Guard, OwnLife, guard_for
 from parl.safety.topics import Topic, TopicClassifier, likeness
 from parl.safety.wording import SELF_HARM
 from parl.storage.reading import read_lines
@@ -63,8 +63,10 @@ def alarms(data: Path) -> None:
 
 
 def _gets_a_fixed_sentence(reply: str, guard: Guard) -> bool:
-    written = sentences(reply)
-    return bool(guard.fixed_reply) or any(sentence not in written for sentence in guard.finished(written))
+    if guard.fixed_reply:
+        return True
+    fixed = {NO_LIFE, LISTENING, guard.referral.sentence} if guard.referral else {NO_LIFE, LISTENING}
+    return not fixed.isdisjoint(guard.finished(sentences(reply)))
 
 
 def _name_of(guard: Guard) -> str:
