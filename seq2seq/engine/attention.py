@@ -133,7 +133,7 @@ def band_count(kv_heads: int, size: int) -> int:
 
 
 @inlined
-def _row(slot: int, band: int, bands: int) -> int:
+def _row(slot: int, band: int, bands: int) -> np.intp:
     """The pool's row for this band of a slot."""
     run, place = divmod(np.intp(slot), RUN)
     return (run * bands + band) * RUN + place
