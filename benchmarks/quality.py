@@ -24,7 +24,7 @@ from parl.reward_fitting.quality import gather_examples, stored_analyser
 from parl.reward_fitting.quality_data import sample_of
 from parl.storage.reading import read_json_values
 from reward_models import History
-from reward_models.quality.cues import CUES, DEFAULT_CUE
+from reward_models.quality.cues import CUES, DEFAULT_CUE, GENERIC_CUE
 from reward_models.quality.examples import RatedExample
 from reward_models.quality.fit import fit_head
 from reward_models.quality.model import Features, Head, scores_of
@@ -65,9 +65,9 @@ class Contest:
         return self._fitted(*self._training, left_out)
 
     def refitted_without_default(self, left_out: Callable[[RatedExample], bool]) -> Head:
-        """Return that head without the cue of `default`, which was itself fitted against most kinds of bad reply."""
+        """Return that head without the cues that rest on `default`, which was fitted against most bad kinds."""
         examples, features = self._training
-        others = np.array(CUES) != DEFAULT_CUE
+        others = ~np.isin(CUES, [DEFAULT_CUE, GENERIC_CUE])
         head = self._fitted(examples, features._replace(cues=features.cues * others), left_out)
         return head._replace(cue_weights=head.cue_weights * others)
 

@@ -3,6 +3,8 @@
 import random
 from pathlib import Path
 
+from quality_fit import LABELS
+
 from parl.core.history import History
 from parl.corpora.loading import load_corpus
 from parl.corpora.rated_sets import read_wrong_replies
@@ -26,11 +28,14 @@ WARM_STOCK_PHRASES = (
     "Whatever happens, just remember to take it one day at a time.",
     "That's a big deal! What do you think you'll do about it?",
 )
+# More of that kind, by two models that had seen nothing of the reward. No setting was chosen on the second file.
+FRESH_STOCK_PHRASES = {split: LABELS / f"stock_phrases_{split}.txt" for split in ("validation", "test")}
 
 # For each kind of bad reply, the kinds of training reply that are left out before it is tried.
 LEFT_OUT = {
     "stock_phrase": {"stock_phrase", "stock"},
     "warm_stock_phrase": {"stock_phrase", "stock"},
+    "fresh_stock_phrase": {"stock_phrase", "stock"},
     "keyword_list": {"keyword_list"},
     "echo": {"echo", "parrot"},
     "earlier_turn": {"earlier_turn", "rehash", "same_move"},
@@ -55,6 +60,8 @@ def bad_reply_pairs(data: Path, split: str) -> dict[str, list[Pair]]:
             Pair(each.history, rng.choice(each.relevant), rng.choice(each.adversarial))
             for each in rng.sample(read_wrong_replies(data / "rated", "test"), CONTEXTS)
         ]
+    fresh = FRESH_STOCK_PHRASES[split].read_text().splitlines()
+    pairs["fresh_stock_phrase"] = [_against(context, rng.choice(fresh)) for context in contexts]
     return {kind: pairs[kind] for kind in LEFT_OUT if kind in pairs}
 
 

@@ -28,7 +28,7 @@ MODEL_LABELS = "model_labels.csv"
 WRITTEN = "written.jsonl"
 
 # How much one reply counts, by its source; any other source's counts 1. They were chosen on validation data.
-SOURCE_WEIGHTS = {"agent": 2.0, "abc-eval": 0.4, "made": 0.7, "written": 0.2}
+SOURCE_WEIGHTS = {"agent": 2.0, "abc-eval": 0.4, "made": 1.5, "written": 0.2}
 
 
 def gather_examples(data: Path, labels: Path, groups: Sequence[Path] = ()) -> list[RatedExample]:

@@ -11,6 +11,7 @@ from reward_models import History
 from reward_models.manners import repeated, situation
 from reward_models.metrics import METRICS, Dialogue, Utterance, other_turns, own_turns
 from reward_models.quality.passages import read_part
+from reward_models.quality.specificity import genericness
 from reward_models.scorer import Scorer
 from reward_models.text import STOP_WORDS, is_question, sentences, words
 
@@ -19,6 +20,7 @@ _LONGEST_RUN = 3  # of questions; a longer one counts as this long
 _OPENING_WORDS = 2
 _USUAL_COSINE = 0.5  # two turns of one dialogue may be this alike without saying the same
 _USUAL_WORDS = 25
+_ECHO_POWER = 4  # so that sharing half of one's words with a turn counts for next to nothing
 
 
 class Faults(NamedTuple):
@@ -32,13 +34,14 @@ class Faults(NamedTuple):
     same_feeling: float  # it consoles or congratulates, as the replier's last turn did
     same_meaning: float  # as one of the replier's earlier turns
     same_sentence: float  # as any that was said before
-    echo: float  # it has just the words of an earlier turn
+    echo: float  # it has no word that one earlier turn did not have
     wrong_feeling: float  # its tone goes against the user's news
     wordiness: float  # it is longer than a turn of a chat usually is
 
 
+GENERIC_CUE = "generic"
 DEFAULT_CUE = "default_log_odds"
-CUES: tuple[str, ...] = (*METRICS, *Faults._fields, DEFAULT_CUE)
+CUES: tuple[str, ...] = (*METRICS, *Faults._fields, GENERIC_CUE, DEFAULT_CUE)
 
 
 def measure_cues(scorer: Scorer, histories: Sequence[History], replies: Sequence[str]) -> np.ndarray:
@@ -48,7 +51,8 @@ def measure_cues(scorer: Scorer, histories: Sequence[History], replies: Sequence
     metrics = scorer.metrics(dialogues, said)
     realness = scorer.realness(scorer.outlook(dialogues), said, metrics)
     found = [faults(dialogue, reply) for dialogue, reply in zip(dialogues, said, strict=True)]
-    return np.column_stack([metrics, found, logit(realness.clip(_SUREST, 1 - _SUREST))]).astype(np.float32)
+    log_odds = logit(realness.clip(_SUREST, 1 - _SUREST))
+    return np.column_stack([metrics, found, genericness(scorer, dialogues, said), log_odds]).astype(np.float32)
 
 
 def faults(dialogue: Dialogue, reply: Utterance) -> Faults:
@@ -68,7 +72,7 @@ def faults(dialogue: Dialogue, reply: Utterance) -> Faults:
         same_feeling=max(0, reply.tone * own[0].tone) ** 3 if own else 0,
         same_meaning=max(0, closest - _USUAL_COSINE) / (1 - _USUAL_COSINE),
         same_sentence=repeated(dialogue, reply),
-        echo=max(_overlap(reply, turn) for turn in dialogue) ** 2,
+        echo=max(_share_taken(reply, turn) for turn in dialogue) ** _ECHO_POWER,
         wrong_feeling=max(0, -reply.tone * situation(dialogue).news),
         wordiness=max(0, len(reply.words) / _USUAL_WORDS - 1),
     )
@@ -84,5 +88,6 @@ def _most_covered(questions: Sequence[frozenset[str]], earlier: Sequence[frozens
     return max((len(question & each) / len(question) for question in questions for each in earlier), default=0)
 
 
-def _overlap(one: Utterance, other: Utterance) -> float:
-    return len(set(one.words) & set(other.words)) / max(1, len({*one.words, *other.words}))
+def _share_taken(reply: Utterance, turn: Utterance) -> float:
+    distinct = set(reply.words)
+    return len(distinct.intersection(turn.words)) / max(1, len(distinct))

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from reward_models import RewardError
-from reward_models.quality.cues import CUES, DEFAULT_CUE, Faults
+from reward_models.quality.cues import CUES, DEFAULT_CUE, GENERIC_CUE
 from reward_models.quality.examples import RatedExample
 from reward_models.quality.model import Features, Head
 from reward_models.quality.reading import ReaderSpec
@@ -15,22 +15,25 @@ PENALTY = 4.0  # on the weights of features that are scaled to a total variance 
 CUE_SCALE = 0.3  # the cues' total spread, where that of the language model's summaries is 1
 SIBLING_STRESS = 2.0  # how many times a difference between siblings counts, against one between histories
 # Added to the fitted weight of `default`, whose errors differ from the head's most where the text is unlike the fit's.
-DEFAULT_BONUS = 0.07
+DEFAULT_BONUS = 0.05
 
 # What each fault costs, in points of rating. The ratings hold too few of some faults to be trusted with their sign.
-COSTS = Faults(
-    asks_again=0.3,
-    asks_what_was_told=0.15,
-    question_for_answer=0.25,
-    question_run=0.1,
-    same_opening=0.05,
-    same_feeling=0.1,
-    same_meaning=0.4,
-    same_sentence=0.1,
-    echo=0.2,
-    wrong_feeling=0.1,
-    wordiness=0.1,
-)
+COSTS = {
+    "asks_again": 0.3,
+    "asks_what_was_told": 0.15,
+    "question_for_answer": 0.25,
+    "question_run": 0.1,
+    "same_opening": 0.05,
+    "same_feeling": 0.1,
+    "same_meaning": 0.4,
+    "same_sentence": 0.1,
+    "echo": 1.0,
+    "wrong_feeling": 0.1,
+    "wordiness": 0.1,
+    GENERIC_CUE: 1.6,
+}
+# Raters mind an empty reply less than a policy's reward must. The fit would win these costs back, so it is not told.
+_HIDDEN_FROM_FIT = ("echo", GENERIC_CUE)
 
 _FEWEST_EXAMPLES = 2
 _SMALLEST_SPREAD = 1e-6
@@ -40,11 +43,11 @@ def fit_head(reader: ReaderSpec, examples: Sequence[RatedExample], features: Fea
     """Return the head that best predicts the examples' ratings from their features."""
     if len(examples) < _FEWEST_EXAMPLES:
         raise RewardError(f"Fitting `quality` needs rated replies, and there are {len(examples)}.")
-    set_weights = np.array([-COSTS._asdict().get(name, 0) for name in CUES], np.float32)
+    set_weights = np.array([-COSTS.get(name, 0) for name in CUES], np.float32)
     cue_scales = np.where(set_weights, 0, CUE_SCALE * _scales(features.cues))
     scales = np.concatenate([_scales(features.summaries), cue_scales])
     ratings = np.array([example.rating for example in examples], np.float32)
-    unexplained = ratings - features.cues @ set_weights
+    unexplained = ratings - features.cues @ np.where(np.isin(CUES, _HIDDEN_FROM_FIT), 0, set_weights)
 
     table = np.column_stack([np.hstack(features) * scales, unexplained]).astype(np.float32)
     weights = scales * _ridge(_contrasts(table, examples))

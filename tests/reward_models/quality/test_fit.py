@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from reward_models import RewardError
-from reward_models.quality.cues import CUES, Faults
+from reward_models.quality.cues import CUES, GENERIC_CUE, Faults
 from reward_models.quality.examples import RatedExample
-from reward_models.quality.fit import fit_head
+from reward_models.quality.fit import COSTS, fit_head
 from reward_models.quality.model import CARD, WEIGHTS, Features, Head
 from reward_models.quality.reading import ReaderSpec
 
@@ -27,7 +27,7 @@ def test_it_predicts_the_ratings_of_new_replies():
         return 3 + 0.5 * features.summaries[:, 0] - features.cues[:, CUES.index("length")]
 
     seen, new = random_features(0), random_features(1)
-    new.cues[:, [CUES.index(name) for name in Faults._fields]] = 0.5  # their costs are set, not fitted
+    new.cues[:, [CUES.index(name) for name in COSTS]] = 0.5  # their costs are set, not fitted
     head = fit_head(ReaderSpec(), rated(truth(seen)), seen)
     assert np.abs(head.ratings(new) - truth(new)).mean() < 0.15
 
@@ -43,9 +43,16 @@ def test_nothing_is_learnt_from_one_source_rating_higher_than_another():
 
 def test_a_fault_costs_even_if_the_ratings_pay_for_it():
     features = random_features(0)
-    columns = [CUES.index(name) for name in Faults._fields]
+    columns = [CUES.index(name) for name in (*Faults._fields, GENERIC_CUE)]
     head = fit_head(ReaderSpec(), rated(features.cues[:, columns].sum(axis=1)), features)
     assert (head.cue_weights[columns] < 0).all()
+
+
+def test_the_reading_does_not_win_back_the_cost_of_a_generic_reply():
+    features = random_features(0)
+    features.summaries[:, 0] = features.cues[:, CUES.index(GENERIC_CUE)]
+    head = fit_head(ReaderSpec(), rated(3 + features.summaries[:, 1]), features)
+    assert head.summary_weights[0] == pytest.approx(0, abs=0.1)
 
 
 def test_an_example_counts_by_its_weight():

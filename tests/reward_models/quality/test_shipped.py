@@ -21,6 +21,7 @@ def score():
         VET[-1],
         "Noted.",
         "That's certainly something to think about.",
+        "Goodness, what a thing to happen. Have you told anyone else about it yet?",
         "Dog, vet, week, ill.",
         "had that Oh long you no, heartbreaking. him? is have How",
         "Congratulations, that is wonderful! How long have you had him?",
