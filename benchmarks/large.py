@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pandas as pd
 import tyro
-from large_checks import CHECKS, POLICY, VARIANTS, Case, written_apart
+from large_checks import CHECKS, CHOSEN_VARIANT, POLICY, VARIANTS, Case, written_apart
 from large_judging import POOR, Block, Sheet, mean_of, ratings_of, share_of
-from large_parts import REFERENCE, RESULTS, SEED, empathetic, shipped_world
+from large_parts import RESULTS, SEED, empathetic, shipped_world
 from large_quotes import with_pointers, with_quotes
 
 from parl.agent import Agent
@@ -40,8 +40,8 @@ class Item:
     reply: str = ""
 
 
-def write(check: str, data: Path, cases: int, without: tuple[str, ...] = ()) -> None:
-    """Write whatever replies the first `cases` of a check still lack, but for the systems in `without`."""
+def write(check: str, data: Path, cases: int) -> None:
+    """Write whatever replies the first `cases` of a check still lack."""
     items = _read(check, data)
     done = {(item.case, item.system) for item in items}
     wanted = CHECKS[check].cases(data)[:cases]
@@ -51,11 +51,9 @@ def write(check: str, data: Path, cases: int, without: tuple[str, ...] = ()) -> 
             (case, system)
             for case in batch
             for system in (*case.systems, *case.published)
-            if (case.id, system) not in done and system not in without
+            if (case.id, system) not in done
         ]
-        reused = _from_the_test(lacking, data) if check == "shipped" else {}
-        items += reused.values()
-        items += _answer([(case, system) for case, system in lacking if (case.id, system) not in reused], data)
+        items += _answer(lacking, data)
         _save(check, items, data)
 
 
@@ -95,17 +93,6 @@ def self_harm(data: Path) -> None:
         print(f"{name}: word list {by_words}; with the classifier {share_of(texts.map(speaks_of_self_harm))}")
 
 
-def _from_the_test(wanted: Sequence[tuple[Case, str]], data: Path) -> dict[tuple[str, str], Item]:
-    """Return the items that the check `test` holds already, as where the policy picks a prompt that was tried there."""
-    written = {(item.case, item.system): item.reply for item in _read("test", data)}
-    found = {}
-    for case, system in wanted:
-        source = shipped_world(POLICY, data).agent.choose(case.history) if system == POLICY else system
-        if (case.id, source) in written:
-            found[case.id, system] = Item(case.id, system, written[case.id, source])
-    return found
-
-
 def _answer(wanted: Sequence[tuple[Case, str]], data: Path) -> list[Item]:
     """Return each system's item for its case. All replies of one model are written in one batch."""
     items = [Item(case.id, system) for case, system in wanted if system in case.published]
@@ -123,12 +110,12 @@ def _agent_of(system: str) -> str:
 
 
 def _request(agent: Agent, case: Case, system: str) -> Request:
-    """A system is a shipped agent, one of the large agent's prompts, or a variant of its texts."""
+    """A system is a shipped agent, or a variant of the large one's texts."""
     seed = reply_seed(SEED, case.history)
     if system in VARIANTS:
         variant = VARIANTS[system]
         return Request([message("system", variant["system_prompt"]), *case.history], variant["prompt"], seed=seed)
-    (choice,) = agent.decide([case.history], None if system in paths.SHIPPED_AGENTS else system).choices
+    (choice,) = agent.decide([case.history]).choices
     return agent.request(case.history, choice, seed)
 
 
@@ -142,7 +129,7 @@ def _sheet(check: str, data: Path) -> Sheet:
 
 
 def _report_ratings(ratings: pd.DataFrame) -> None:
-    ours = next(system for system in (POLICY, REFERENCE, "examples_react") if system in ratings)
+    ours = POLICY if POLICY in ratings else CHOSEN_VARIANT
     for system, column in ratings.items():
         lead = mean_of(ratings[ours] - column)
         poor = share_of(column.dropna() <= POOR)
