@@ -14,6 +14,7 @@ AT_LEAST_ONE: Range = (1, math.inf)
 NOT_NEGATIVE: Range = (0, math.inf)
 POSITIVE: Range = (1e-9, math.inf)
 SEED: Range = (0, 2**32 - 1)  # what NumPy accepts
+UTTERANCES: Range = (2, 200)  # of a simulated dialogue
 
 
 def flag(name: str) -> str:

@@ -17,29 +17,26 @@ SHIPPED_QUALITY = _ROOT / "savedmodels" / "quality"
 LARGE_AGENT = _ROOT / "savedmodels" / "large"
 NEGOTIATION_AGENT = _ROOT / "savedmodels" / "negotiation"
 
-# The names of the shipped agents, and of their responders. A folder of such a name comes first.
+# The names of the shipped agents, and of their responders.
 SMALL = "small"
 LARGE = "large"
 SHIPPED_AGENTS = {SMALL: SHIPPED_AGENT, LARGE: LARGE_AGENT, NEGOTIATION: NEGOTIATION_AGENT}
+_SHIPPED_MODELS = {
+    SMALL: str(SHIPPED_RESPONDER),
+    LARGE: LARGE_MODEL,
+    NEGOTIATION: str(NEGOTIATION_AGENT / "responder"),
+    NEGOTIATOR: str(NEGOTIATION_AGENT / "responder"),
+}
 
 DEFAULT_RUN = Path("savedmodels/run")
 
 
 def responder_spec(spec: str, default: Path = SHIPPED_RESPONDER) -> str:
-    """Return what to load for a model as the user names it, where `default` stands for a folder."""
-    if spec == "default":
-        return str(default)
-    responders = {SMALL: str(SHIPPED_RESPONDER), LARGE: LARGE_MODEL, NEGOTIATION: str(NEGOTIATION_AGENT / "responder")}
-    if spec == NEGOTIATOR:
-        return responders[NEGOTIATION]
-    return responders[spec] if names_shipped(spec) else spec
+    """Return the Hub id or the folder to load for a spec, where `default` stands for a folder."""
+    return str(default) if spec == "default" else _SHIPPED_MODELS.get(spec, spec)
 
 
 def agent_folder(name: Path) -> Path:
-    """Return the folder of an agent as the user names it."""
-    return SHIPPED_AGENTS[str(name)] if names_shipped(str(name)) else name
-
-
-def names_shipped(name: str) -> bool:
-    """Return whether a name stands for a shipped agent, and not for a folder of the user's."""
-    return name in SHIPPED_AGENTS and not Path(name).is_dir()
+    """Return the folder of an agent as the user names it. A folder of theirs comes before a shipped agent."""
+    is_shipped = str(name) in SHIPPED_AGENTS and not name.is_dir()
+    return SHIPPED_AGENTS[str(name)] if is_shipped else name

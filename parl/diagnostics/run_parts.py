@@ -15,6 +15,7 @@ from parl.rewards import HistoryReward
 from parl.runs.arguments import text_or_file
 from parl.runs.assembly import Access, Parts, assemble
 from parl.runs.folder import Run
+from parl.runs.model_names import folder_first
 from parl.runs.models import ModelLoader
 from parl.runs.scoring import RewardLoader
 from parl.storage import layout
@@ -46,7 +47,8 @@ def load_rewards(run: Run, options: RewardOptions) -> list[HistoryReward]:
     stored = run.settings.reward
     names = options.reward or ("judge" if options.judge else stored.reward,)
     rubric = text_or_file(options.rubric) if options.rubric else stored.rubric
-    settings = run.settings.changed(judge=options.judge or stored.judge, rubric=rubric)
+    judge = folder_first(options.judge) if options.judge else stored.judge
+    settings = run.settings.changed(judge=judge, rubric=rubric)
     access = replace(_access(run, options), trust=options.trust or _names_all_code(run, options))
 
     own_models = run.reward_models

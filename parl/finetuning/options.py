@@ -7,6 +7,7 @@ from typing import Literal
 from parl.core import paths
 from parl.core.flags import AT_LEAST_ONE, POSITIVE, SEED, check_ranges
 from parl.errors import UserError
+from parl.runs.model_names import folder_first
 from seq2seq import SMALL_MODEL
 
 LORA_LEARNING_RATE = 1e-3
@@ -102,7 +103,7 @@ class Options:
     @property
     def chosen_model(self) -> str:
         """The Hub id or the absolute path of `model`, or else the preset's model."""
-        spec = paths.responder_spec(self.model or PRESETS[self.preset].model)
+        spec = paths.responder_spec(folder_first(self.model or PRESETS[self.preset].model))
         return str(Path(spec).resolve()) if Path(spec).is_dir() else spec
 
     @property

@@ -1,14 +1,16 @@
 """Everything that `parl grpo` can be told, in groups. Flags and the checkpoint name the fields flatly."""
 
 import math
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from parl.core import paths
-from parl.core.flags import AT_LEAST_ONE, NOT_NEGATIVE, POSITIVE, Range, check_range, flag
+from parl.core.flags import AT_LEAST_ONE, NOT_NEGATIVE, POSITIVE, UTTERANCES, Range, check_range, flag
+from parl.core.groups import Grouped
 from parl.core.integrations import is_agent
 from parl.errors import UserError
+from parl.runs.model_names import folder_first
 from seq2seq import SMALL_MODEL
 
 MAX_NUMBERS = 100  # that the user of unique-numbers may hold
@@ -48,7 +50,7 @@ _ENVIRONMENT_SETTINGS = {
 
 _RANGES: dict[str, Range] = {
     "seed": NOT_NEGATIVE,
-    "utterances": (2, 200),
+    "utterances": UTTERANCES,
     "largest": NOT_NEGATIVE,
     "turns": AT_LEAST_ONE,
     "check_seconds": POSITIVE,
@@ -207,7 +209,7 @@ class BudgetSettings:
 
 
 @dataclass(frozen=True)
-class GrpoSettings:
+class GrpoSettings(Grouped):
     """What to play, with which model, and how to learn from it."""
 
     env: str = "dialogue"
@@ -230,7 +232,7 @@ class GrpoSettings:
     @property
     def model_spec(self) -> str:
         """The Hub id or the folder from which the model is loaded."""
-        return paths.responder_spec(self.model_name)
+        return paths.responder_spec(folder_first(self.model_name))
 
     @property
     def reply_tokens(self) -> int:
@@ -240,21 +242,6 @@ class GrpoSettings:
         if self.env == "math-code":
             return _SOLUTION_TOKENS
         return _AGENT_TOKENS if self.model.agent else _CHAT_TOKENS
-
-    def flat(self) -> dict[str, Any]:
-        """Return every setting by its own name."""
-        values: dict[str, Any] = {"env": self.env, "seed": self.seed}
-        for group in self._groups().values():
-            values |= asdict(group)
-        return values
-
-    def changed(self, **values: Any) -> Self:
-        """Return a copy in which the named settings, of any group, have other values."""
-        groups = {}
-        for name, group in self._groups().items():
-            own = {each.name: values.pop(each.name) for each in fields(group) if each.name in values}
-            groups[name] = replace(group, **own)
-        return replace(self, **groups, **values)
 
     def fixed(self) -> dict[str, object]:
         """Return the settings that a resume may not change, as a checkpoint stores them."""
@@ -288,9 +275,6 @@ class GrpoSettings:
         if self.numbers.turns == 1:
             idle.append(("user", "with --turns 1, where the user is never asked"))
         return [f"{flag(name)} has no effect {where}." for name, where in idle if self.is_given(name)]
-
-    def _groups(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if is_dataclass(value)}
 
     def _check_combinations(self) -> None:
         fewest, most = self.numbers.sizes

@@ -17,6 +17,7 @@ from parl.core.specs import NEGOTIATION, NEGOTIATOR, function_spec, task_spec
 from parl.corpora.readers import SOURCES
 from parl.errors import UserError
 from parl.prompts.sets import prompts_from
+from parl.runs.model_names import folder_first
 from parl.runs.settings import DEFAULTS, ROLES, TYPES, Settings
 from parl.storage.reading import read_text
 
@@ -104,9 +105,8 @@ def text_or_file(given: str) -> str:
 
 def _stored_spec(name: str) -> str:
     """Return what a run stores for a model with a shipped agent's name, so that no later folder changes its meaning."""
-    if not paths.names_shipped(name):
-        return str(Path(name).resolve())
-    return {paths.SMALL: "default", NEGOTIATION: NEGOTIATOR}.get(name, name)
+    spec = folder_first(name)
+    return {paths.SMALL: "default", NEGOTIATION: NEGOTIATOR}.get(spec, spec)
 
 
 def _check_name(name: str, known: Collection[str]) -> None:

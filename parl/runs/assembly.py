@@ -16,6 +16,7 @@ from parl.rewards import HistoryReward
 from parl.runs.access import Access
 from parl.runs.arguments import Arguments, read_arguments
 from parl.runs.folder import Run
+from parl.runs.model_names import profile_of
 from parl.runs.models import ModelLoader
 from parl.runs.scoring import RewardLoader
 from parl.runs.settings import ROLES, Settings
@@ -103,7 +104,7 @@ def _simulated_user(agent: Agent, models: ModelLoader) -> SimulatedUser:
     # Two functions may have the same name, and so the same spec.
     shares_the_model = settings.model("user") == settings.models.responder and "user" not in settings.naming_functions()
     speaker = agent.speaker if shares_the_model else models.speaker("user")
-    if settings.model("user") == paths.LARGE and not settings.has_goal:  # a goal task briefs its user itself
+    if profile_of(settings.model("user")).tells_a_story and not settings.has_goal:  # a goal task briefs its user itself
         corpora = partial(load_corpora, settings.data.data, settings.data.split_seed)
         return SituatedUser(speaker, settings.models.personas, corpora)
     return SimulatedUser(speaker, settings.models.personas)
@@ -111,7 +112,11 @@ def _simulated_user(agent: Agent, models: ModelLoader) -> SimulatedUser:
 
 def with_arguments(run: Run, arguments: Arguments) -> Run:
     """Return a run, in memory only, with other models or rewards in place of its own."""
-    settings = run.settings.changed(**arguments.values)
+    values = dict(arguments.values)
+    if "default" not in (run.settings.models.responder, run.settings.models.user):
+        # `default` stands for the run's own copy of the small model, and this run has none.
+        values |= {role: paths.SMALL for role in ROLES if values.get(role) == "default"}
+    settings = run.settings.changed(**values)
     if settings.has_goal != run.settings.has_goal:
         raise UserError(f"This run was made for the task {run.settings.task}, and cannot be used for {settings.task}.")
     pins = {role: pin for role, pin in run.models.items() if settings.model(role) == run.settings.model(role)}

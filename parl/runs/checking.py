@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 
-from parl.core.flags import AT_LEAST_ONE, NOT_NEGATIVE, POSITIVE, SEED, Range, check_range
+from parl.core.flags import AT_LEAST_ONE, NOT_NEGATIVE, POSITIVE, SEED, UTTERANCES, Range, check_range
 from parl.core.integrations import is_agent
 from parl.core.specs import is_function
 from parl.errors import UserError
@@ -18,7 +18,7 @@ _FOR_A_PERSON = {"learning_starts": 10, "autosaving_per": 1, "updates_per_state"
 _RATE: Range = (1e-9, 1)
 _RANGES: dict[str, Range] = {
     "seed": SEED,
-    "utterances": (2, 200),
+    "utterances": UTTERANCES,
     "temperature": NOT_NEGATIVE,
     "max_new_tokens": AT_LEAST_ONE,
     "repeat_penalty": NOT_NEGATIVE,

@@ -16,8 +16,9 @@ from parl.core.integrations import integration_for, is_agent
 from parl.core.specs import is_function
 from parl.rewards.terms.judged import JUDGE_ROOM, JUDGE_TOKENS
 from parl.runs.access import Access
+from parl.runs.model_names import profile_of
 from parl.runs.settings import Settings
-from seq2seq import LARGE_MODEL, is_remote, responder
+from seq2seq import is_remote, responder
 from seq2seq.types import ReasoningRoom, Remote, Responder, Sampling
 
 _TIMEOUTS_FOR_AN_AGENT = 5  # one turn of an agent may take several calls to its model
@@ -44,7 +45,7 @@ class ModelLoader:
             timeout = _TIMEOUTS_FOR_AN_AGENT * limits.timeout
             return integration_for(spec).make_responder(spec, self.access.trust, timeout)
         return responder.load(
-            LARGE_MODEL if spec == paths.LARGE else paths.responder_spec(spec, self.default_responder),
+            paths.responder_spec(spec, self.default_responder),
             Sampling(max_new_tokens=JUDGE_TOKENS) if role == "judge" else self.sampling(),
             self.access.device,
             pins.get("precision", self.settings.models.precision),
@@ -55,7 +56,7 @@ class ModelLoader:
     def speaker(self, role: str) -> Speaker:
         """Return the speaker for a role, which loads its model on first use."""
         spec = self.settings.model(role)
-        if spec == paths.LARGE:
+        if profile_of(spec).is_guarded:
             return GuardedSpeaker(partial(self.model, role))
         is_local = not (is_remote(spec) or is_agent(spec) or is_function(spec))
         kind = RememberingSpeaker if is_local and self.settings.has_goal else Speaker

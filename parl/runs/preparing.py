@@ -1,16 +1,11 @@
 """Making a new run, or opening a stored one to train it further."""
 
 import logging
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from parl.agent.features import Features, unfitted_features
-from parl.agent.observation import Observer
 from parl.core import paths
-from parl.core.history import History, alternating
-from parl.core.seeds import derive
 from parl.corpora.loading import Corpus, load_corpora
 from parl.errors import UserError
 from parl.prompts.sets import BUNDLED_SETS, load_prompts, prompts_from
@@ -24,27 +19,22 @@ from parl.runs.assembly import Parts, assemble, assemble_with
 from parl.runs.folder import Run
 from parl.runs.licence import rests_on_non_commercial
 from parl.runs.models import ModelLoader
+from parl.runs.observing import first_observer, new_features, observer_from_play
 from parl.runs.scoring import RewardLoader
 from parl.runs.settings import PROMPTS_IN_TASK, ROLES, ModelSettings, RewardSettings, Settings
 from parl.runs.task_choice import task_of
-from parl.simulation.playing import follow_chance, play_out
 from parl.simulation.users import SimulatedUser
-from parl.simulation.world import World
 from parl.storage import layout
 from parl.storage.model_files import copy_files
-from parl.tasks.checker import check_with_prompts, opening_of
+from parl.tasks.checker import check_with_prompts
 from parl.tasks.guarded import GuardedTask
 from parl.tasks.task import Start
 from reward_models import ratings, scorer
-from reward_models.encoder import Memory
 from reward_models.quality.model import CARD as QUALITY_CARD
 from seq2seq import CARD
 from seq2seq.ledger import Ledger
 
 log = logging.getLogger(__name__)
-
-OBSERVER_HISTORIES = 600  # that the observation's axes and scale are fitted to
-OBSERVER_DIALOGUES = 32  # that a goal task plays for that purpose, having no corpus
 
 
 @dataclass(frozen=True)
@@ -87,8 +77,8 @@ def build(folder: Path, settings: Settings, access: Access) -> Prepared:
     models = ModelLoader(settings, access)
     rewards = RewardLoader(models, _reward_models(settings.reward))
 
-    features = _new_features(settings, task, rewards)
-    observer = _first_observer(settings, task, features, corpora)
+    features = new_features(settings, task, rewards)
+    observer = first_observer(settings, task, features, corpora)
     space = build_space(settings.models.action_space, prompts, observer.embed)
     run = Run(
         folder,
@@ -105,7 +95,7 @@ def build(folder: Path, settings: Settings, access: Access) -> Prepared:
     _check_reward(parts, settings)
     run.models = _load_and_pin(parts)
     if task.has_goal:
-        parts.agent.observe = _observer_from_play(parts.world, features, settings.seed)
+        parts.agent.observe = observer_from_play(parts.world, features, settings.seed)
         run.observation = parts.agent.observe.to_json()
     return Prepared(run, parts, corpora)
 
@@ -207,30 +197,6 @@ def _write(run: Run) -> None:
     run.write_config()
 
 
-def _new_features(settings: Settings, task: GuardedTask, rewards: RewardLoader) -> Features:
-    if settings.uses_scorer and settings.models.observation != "plain" and not task.has_goal:
-        return task.fitted_features(rewards.scorer())
-    return unfitted_features(settings.models.observation, Memory(rewards.encoder()))
-
-
-def _first_observer(settings: Settings, task: GuardedTask, features: Features, corpora: Sequence[Corpus]) -> Observer:
-    """Return the observer that suits the corpora. A goal task's is a stand-in until there are models to play with."""
-    if task.has_goal:
-        case = task.cases("train")[0]
-        return Observer.fit(features, [opening_of(case)], True, task, [case.agent])
-    histories = _training_histories(corpora, settings.models.utterances)
-    return Observer.fit(features, histories, counts_turns=Need.WHOLE_DIALOGUE in settings.reward.needs)
-
-
-def _observer_from_play(world: World, features: Features, seed: int) -> Observer:
-    """Return the observer that suits a goal task's dialogues, as they go under random prompts."""
-    cases = world.task.cases("train")[:OBSERVER_DIALOGUES]
-    log.info("Playing %d dialogues with random prompts, to fit the observation to them.", len(cases))
-    states = [turn.episode for turn in play_out(world, cases, follow_chance(world), derive(seed, "observer"))]
-    histories = [state.history for state in states]
-    return Observer.fit(features, histories, True, world.task, [state.facts for state in states])
-
-
 def _check_reward(parts: Parts, settings: Settings) -> None:
     """Load the reward, so that a wrong one fails now. Only then is it known what a user's function needs."""
     if parts.world.reward.needs_user_turn and settings.data.from_logs:
@@ -269,15 +235,3 @@ def _non_commercial_parts(settings: Settings, corpora: Sequence[Corpus]) -> list
 
     parts = ["data"] if rests_on_non_commercial(corpus.name for corpus in corpora) else []
     return parts + [name for name, own in cards.items() if rests_on_non_commercial(cards=own)]
-
-
-def _training_histories(corpora: Sequence[Corpus], utterances: int) -> list[History]:
-    """Return the starts of some training dialogues, each cut after one of the user's turns."""
-    rng = random.Random(0)
-    histories = []
-    for corpus in corpora:
-        dialogues = corpus.dialogues("train")
-        for dialogue in rng.sample(dialogues, min(len(dialogues), OBSERVER_HISTORIES // len(corpora))):
-            length = rng.randrange(1, min(len(dialogue), utterances) + 1, 2)
-            histories.append(alternating(dialogue[:length]))
-    return histories

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from parl.core import paths
 from parl.core.flags import flag
 from parl.errors import UserError
 from parl.runs.arguments import Arguments
 from parl.runs.checking import checked
 from parl.runs.folder import Run
+from parl.runs.model_names import profile_of
 from parl.runs.settings import CHANGEABLE, DEFAULTS, PRESETS, Settings
-from parl.runs.shipped import suited_to_large
 from parl.runs.task_choice import task_defaults
 from parl.storage import layout
+
+_SUITED_TO_A_MODEL = ("prompts", "system_prompt", "temperature", "max_new_tokens")
 
 
 def starting_settings(folder: Path | None, preset: str | None) -> Settings:
@@ -36,11 +37,20 @@ def settings_for(folder: Path | None, arguments: Arguments) -> Settings:
     start = starting_settings(folder, preset)
     if not (folder and _has_begun(folder)):
         start = start.changed(**task_defaults(arguments) | PRESETS.get(preset or "", {}))
-        if arguments.values.get("responder") == paths.LARGE:
-            start = suited_to_large(start)
+        start = _suited_to(arguments.values.get("responder", ""), start)
     elif start.has_goal != start.changed(**arguments.values).has_goal:
         raise _refusal(Run.open(folder), [f"--task is {arguments.values['task']}, and the run has {start.task}"])
     return checked(start.changed(**arguments.values))
+
+
+def _suited_to(responder: str, settings: Settings) -> Settings:
+    """Return the settings with any prompts and sampling that the responder brings, where they have the defaults."""
+    agent = profile_of(responder).settings_from
+    if agent is None:
+        return settings
+    values = settings.flat()
+    brought = Run.open(agent).settings.flat()
+    return settings.changed(**{name: brought[name] for name in _SUITED_TO_A_MODEL if values[name] == DEFAULTS[name]})
 
 
 def _has_begun(folder: Path) -> bool:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from parl.core import paths
+from parl.core.groups import Grouped
 from parl.core.integrations import is_agent
 from parl.core.specs import CHAT, is_code, is_function
 from parl.rewards.spec import needs_of, parse_terms
@@ -215,7 +216,7 @@ class LimitSettings:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Grouped):
     """All the settings of a run."""
 
     preset: Literal["quick", "full", "paper"] = "quick"
@@ -236,21 +237,6 @@ class Settings:
     def from_flat(cls, values: Mapping[str, Any]) -> Self:
         """Return the defaults, with the values that `flat` gave or that config.json holds."""
         return cls().changed(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})
-
-    def flat(self) -> dict[str, Any]:
-        """Return every setting by its own name."""
-        values: dict[str, Any] = {"preset": self.preset, "seed": self.seed, "task": self.task}
-        for group in _GROUPS:
-            values |= asdict(getattr(self, group))
-        return values
-
-    def changed(self, **values: Any) -> Self:
-        """Return a copy in which the named settings, of any group, have other values."""
-        groups = {}
-        for group, kind in _GROUPS.items():
-            own = {each.name: values.pop(each.name) for each in fields(kind) if each.name in values}
-            groups[group] = replace(getattr(self, group), **own)
-        return replace(self, **groups, **values)
 
     def model(self, role: str) -> str:
         """Return the spec of the model in one of the `ROLES`. The responder takes any role that has none."""
@@ -286,22 +272,8 @@ class Settings:
         return self.models.observation == "full" or Need.SCORER in self.reward.needs
 
 
-_GROUPS = {
-    "data": DataSettings,
-    "models": ModelSettings,
-    "reward": RewardSettings,
-    "learner": LearnerSettings,
-    "budget": BudgetSettings,
-    "limits": LimitSettings,
-}
-
 DEFAULTS = Settings().flat()
-TYPES: dict[str, Any] = {
-    each.name: each.type
-    for kind in (Settings, *_GROUPS.values())
-    for each in fields(kind)
-    if not is_dataclass(each.type)
-}
+TYPES = Settings().types()
 
 # What a resume may change. Anything else would make the stored experience mean something different.
 CHANGEABLE = {

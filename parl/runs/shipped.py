@@ -8,15 +8,11 @@ from typing import TypeVar
 
 from parl.core import paths
 from parl.runs.folder import Run, has_default_run, open_run
-from parl.runs.settings import DEFAULTS, Settings
 from seq2seq import ModelError
 
 log = logging.getLogger(__name__)
 
 Started = TypeVar("Started")
-
-# The settings that were chosen for the large model, and that `--responder large` therefore brings along.
-_SUITED_TO_LARGE = ("prompts", "system_prompt", "temperature", "max_new_tokens")
 
 
 def start_agent(run_dir: Path | None, start: Callable[[Run], Started], responder: str | None = None) -> Started:
@@ -47,10 +43,3 @@ def _note_fallback(cause: str) -> None:
         "skip this attempt. %s",
         cause,
     )
-
-
-def suited_to_large(settings: Settings) -> Settings:
-    """Return the settings with the large agent's prompts and sampling, where they still have the defaults."""
-    values = settings.flat()
-    of_large = Run.open(paths.LARGE_AGENT).settings.flat()
-    return settings.changed(**{name: of_large[name] for name in _SUITED_TO_LARGE if values[name] == DEFAULTS[name]})

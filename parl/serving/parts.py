@@ -11,6 +11,7 @@ from parl.prompts.sets import load_prompts
 from parl.runs.arguments import read_arguments
 from parl.runs.assembly import REPLACEABLE, Access, assemble, with_arguments
 from parl.runs.folder import Run
+from parl.runs.model_names import folder_first
 from parl.runs.models import ModelLoader
 from parl.runs.settings import Settings
 from parl.serving.local import LocalReplies
@@ -67,7 +68,7 @@ def _from_prompts(options: Options, worker: Executor) -> Parts:
     policy = load_fixed(version, access)
     if not options.responder:
         return Parts(version, policy, replies=None, responder="")
-    settings = Settings().changed(responder=options.responder)
+    settings = Settings().changed(responder=folder_first(options.responder))
     speaker = ModelLoader(_with_room(settings, options), access).speaker("responder")
     return Parts(version, policy, _replies(speaker, settings, options, worker), options.responder)
 

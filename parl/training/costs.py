@@ -15,7 +15,8 @@ from parl.rewards.term import Need
 from parl.rewards.terms.judged import JUDGE_TOKENS
 from parl.runs.access import Access
 from parl.runs.models import ModelLoader
-from parl.runs.preparing import OBSERVER_DIALOGUES, corpora_of, prompts_of
+from parl.runs.observing import OBSERVER_DIALOGUES
+from parl.runs.preparing import corpora_of, prompts_of
 from parl.runs.scoring import RewardLoader
 from parl.runs.settings import ROLES, Settings
 from parl.runs.task_choice import task_of

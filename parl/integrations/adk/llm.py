@@ -18,6 +18,7 @@ from parl.integrations.adk.contents import Prompted, as_content, as_message, as_
 from parl.integrations.adk.transfers import TRANSFER_TOOL
 from parl.rollouts.actor import Actor
 from parl.rollouts.sampling import FrozenClient
+from parl.runs.model_names import folder_first
 from seq2seq import ModelError
 from seq2seq.continuation import Continuer
 from seq2seq.models import StoredModel
@@ -110,7 +111,7 @@ def _has_due_form(content: types.Content, config: types.GenerateContentConfig) -
 @lru_cache(LOADED_MODELS)
 def _serving_actor(spec: str, sampling: Sampling, device: str, precision: str) -> Actor:
     """Return one actor for all sessions. It finds the tokens that a call goes on from by the call's messages."""
-    model = StoredModel(paths.responder_spec(spec))
+    model = StoredModel(paths.responder_spec(folder_first(spec)))
     greedy = sampling.temperature == 0
     client = FrozenClient(model, replace(sampling, temperature=1) if greedy else sampling, device, precision, WORKER)
     return Actor(client, Continuer(model, sampling.max_new_tokens), secrets.randbits(63), greedy, record=False)

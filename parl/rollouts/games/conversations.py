@@ -25,6 +25,7 @@ from parl.runs.access import Access
 from parl.runs.assembly import assemble_with
 from parl.runs.folder import Run
 from parl.runs.licence import rests_on_non_commercial
+from parl.runs.model_names import folder_first
 from parl.runs.models import ModelLoader
 from parl.runs.scoring import RewardLoader
 from parl.simulation.world import World
@@ -68,7 +69,9 @@ def _world(run: Run, game: GameSettings, model: str, device: str) -> World:
     if run.settings.has_goal:
         raise UserError("GRPO's dialogues are open chat, and this policy was trained on a task with a goal.")
     given = {name: getattr(game, name) for name in _OVERRIDING if getattr(game, name)}
-    settings = run.settings.changed(responder=model, utterances=game.utterances, from_logs=False, **given)
+    if game.user:
+        given["user"] = folder_first(game.user)
+    settings = run.settings.changed(responder=folder_first(model), utterances=game.utterances, from_logs=False, **given)
     if settings.reward.reward == NO_REWARD and not settings.reward.dialogue_reward:
         raise UserError("--reward none needs a --dialogue-reward.")
     untrusted = [name for name in settings.naming_code() if name not in given]

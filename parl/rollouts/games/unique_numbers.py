@@ -16,6 +16,7 @@ from parl.envs.messages import Messages, Step
 from parl.envs.partners import Partner
 from parl.rollouts.settings import NumbersSettings
 from parl.runs.access import Access
+from parl.runs.model_names import folder_first
 from parl.runs.models import ModelLoader
 from parl.runs.settings import Settings
 from reward_models.judge import ATTEMPTS, question, read_mark
@@ -92,7 +93,7 @@ class UniqueNumbers:
 
 def _load_partner(spec: str, role: str, device: str, worker: Executor) -> Partner:
     """Load a model or an agent as the `user` or the `judge`, with that role's API key."""
-    settings = Settings().changed(responder=spec, max_new_tokens=_USER_TOKENS, repeat_penalty=0)
+    settings = Settings().changed(responder=folder_first(spec), max_new_tokens=_USER_TOKENS, repeat_penalty=0)
     model = ModelLoader(settings, Access(device, trust=True)).model(role)
     is_local = not (is_remote(spec) or is_agent(spec))
     return Partner(model, worker if is_local else None)

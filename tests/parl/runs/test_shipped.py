@@ -9,6 +9,7 @@ import parl
 from parl import infer
 from parl.core import paths
 from parl.prompts.sets import load_prompts
+from parl.rollouts.settings import GrpoSettings
 from parl.runs import shipped
 from parl.runs.arguments import read_arguments
 from parl.runs.exporting import export_agent
@@ -78,10 +79,25 @@ def test_what_simulates_or_evaluates_keeps_the_small_agent(models):
 def test_a_folder_comes_before_a_name_and_the_default_run_before_both():
     export_agent(Path("small"), Path("large"))
     assert Run.open(Path("large")).prompts == load_prompts("default")
-    assert read_arguments({"responder": "large"}).values["responder"] == str(Path("large").resolve())
     paths.DEFAULT_RUN.parent.mkdir()
     Path("large").rename(paths.DEFAULT_RUN)
     assert shipped.start_agent(None, lambda run: run.folder) == paths.DEFAULT_RUN
+
+
+def test_a_models_folder_comes_before_a_name_and_a_runs_folder_does_not():
+    Path("large").mkdir()
+    assert read_arguments({"responder": "large"}).values["responder"] == str(Path("large").resolve())
+    assert GrpoSettings().changed(model="large").model_spec == str(Path("large").resolve())
+    assert LARGE.model_spec("large") == LARGE_MODEL  # a stored name keeps its meaning
+
+    export_agent(Path("small"), Path("large"))
+    assert read_arguments({"responder": "large"}).values["responder"] == "large"
+    assert GrpoSettings().changed(model="large").model_spec == LARGE_MODEL
+
+
+def test_the_small_model_can_answer_for_an_agent_that_has_no_copy_of_it(models):
+    assert "You said to" in parl.load("large", responder="small").reply("Hello.", prompt="ask").text
+    assert not models[LARGE_MODEL].requests
 
 
 def test_the_large_responder_brings_its_settings_and_flags_overrule_them():
