@@ -44,7 +44,7 @@ def read_hub(name: str, copy: HubCopy) -> dict[str, Iterable[RawDialogue]]:
 
 def hub_has(hub_id: str) -> bool:
     """Return whether the Hub answers for a data set within a few seconds."""
-    from huggingface_hub import HfApi
+    from huggingface_hub import HfApi  # it reads its settings on import, so a command must have set them first
 
     answered = threading.Event()
 

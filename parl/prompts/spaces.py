@@ -166,7 +166,7 @@ def _check_apart(names: Sequence[str], points: np.ndarray) -> None:
 
 def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     """Return the first `count` principal axes of some rows, with zeros for those that too few rows cannot give."""
-    from sklearn.decomposition import PCA
+    from sklearn.decomposition import PCA  # takes a second, and only a new run needs it
 
     axes = np.zeros((count, rows.shape[1]), np.float32)
     found = min(count, len(rows) - 1)

@@ -30,7 +30,7 @@ class _ScorerTerm(Term):
         self._scorer = sources.scorer()
 
     def score(self, turns: Turns) -> Scores:
-        from reward_models.metrics import METRICS
+        from reward_models.metrics import METRICS  # brings torch, which listing the terms does not need
 
         outlook = self._scorer.outlook(self._scorer.dialogues(turns.histories))
         replies = self._scorer.utterances(turns.replies)
@@ -64,7 +64,7 @@ class DymeDistance(_ScorerTerm):
     bounds = (-1.0, 0.0)
 
     def _values(self, turns: Turns, measured: _Measured) -> np.ndarray:
-        from reward_models.dyme import DISTANCES
+        from reward_models.dyme import DISTANCES  # brings torch
 
         dyme = self._scorer.dyme
         errors = dyme.scale(measured.metrics) - measured.outlook.predicted
