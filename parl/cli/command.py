@@ -70,9 +70,19 @@ def _prepare_process() -> None:
         sys.stdout.reconfigure(errors="replace")  # a console in an old code page cannot show every reply
 
 
+class _CurrentStderr:
+    """Whatever `sys.stderr` is at the moment. A progress bar replaces it, to print notes above itself."""
+
+    def write(self, text: str) -> int:
+        return sys.stderr.write(text)
+
+    def flush(self) -> None:
+        sys.stderr.flush()
+
+
 @contextmanager
 def _notes_on_stderr() -> Iterator[None]:
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(_CurrentStderr())
     loggers = [logging.getLogger(package) for package in ("parl", "seq2seq", "reward_models")]
     for logger in loggers:
         logger.setLevel(logging.INFO)
