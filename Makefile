@@ -6,6 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 run: .venv/.core
 	$(BIN)/parl demo
+	@echo "To type these commands, first run: . $(BIN)/activate"
 
 test: lint docs postgresql chromium
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

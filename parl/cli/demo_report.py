@@ -58,7 +58,7 @@ def print_result(result: AgainstFixed, run_dir: Path) -> None:
             f"parl train --run-dir {folder} --total-timesteps 12000 --eval-dialogues 500"
         ),
         "Chat with the shipped agent": "parl infer",
-        "Write a task of your own": "docs/tasks.md",
+        "Write a task of your own": "read docs/tutorials/task.md, in PARL's repository",
     }
     out.print("\nWhat to try next", style="bold")
     for purpose, step in steps.items():
