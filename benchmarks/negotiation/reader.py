@@ -9,7 +9,7 @@ from typing import Literal
 import tyro
 from scipy.stats import binomtest
 
-from parl.tasks.negotiation.reading import read_talk
+from parl.tasks.negotiation.reading import Act, read_talk
 
 from . import corpus
 
@@ -25,6 +25,9 @@ def main(split: Literal["train", "validation", "test"] = "validation", data: Pat
         ],
         "Agreed: the split and its acceptance, from the words alone": [
             talks[each].deal(0) == each.deal for each in agreed
+        ],
+        "Agreed, but the last words are an offer that nobody answers": [
+            talks[each].moves[-1].act is Act.OFFER and not talks[each].deal(0) for each in agreed
         ],
         "Agreed, and read as a deal from the words alone: the split": [
             talks[each].deal(0) == each.deal for each in agreed if talks[each].deal(0)

@@ -8,22 +8,30 @@ from parl.tasks.negotiation.game import ITEMS, Share
 
 NUMBER_WORDS = ("zero", "one", "two", "three", "four")
 
+_WORDS_FOR_ONE = ("a", "an", "another", "other", "single")
 _LONGEST_TURN = 600  # characters that are read; people's longest offers have half as many
 _SPELLINGS = {
-    r"\b(?:basket ?|base|foot|b-?)?(?:balls|bals|ballz|bails|baskets)\b": "balls",
-    r"\b(?:basket ?|base|foot|b-?)?(?:ball|bal|balll|bll|basket|bakset\w*|basketb\w+)\b": "ball",
-    r"\b(?:boks|boooks|boos|boots|bookss|book s)\b": "books",
-    r"\b(?:bok|boook|boo|boot|bock)\b": "book",
-    r"\b(?:hast|hits|hates|caps|htas|hays|hatts|hat s)\b": "hats",
+    r"\b(the|and|give|you|one|two|all|no|a)(?=(?:ball|hat|book)s?\b|(?:rest|the|have|can|deal)\b)": r"\1 ",
+    r"\b(?:bask\w*? ?|base|foot|b-?)?(?:bal+s+|ball[za]|bails|baskets)\b": "balls",
+    r"\b(?:basket ?|base|foot|b-?)?(?:ball|bal|balll|bll|basket|bakset\w*|bas\w+ball|basketb\w+)\b": "ball",
+    r"\b(?:b+o+ks\w?|bookks|boos|boots|book s)\b": "books",
+    r"\b(?:b+o+k|boo[lmot]?|bock|obok|boko)\b": "book",
+    r"\b(?:hast|hits|hates|caps|htas|hays|ahts|hat+s+|hat s)\b": "hats",
     r"\b(?:(?<!i )hate|aht|cap|hta|hay|hatt|ha t)\b": "hat",
-    r"\b(?:u|ya|yo|yuo|ou|youll|youd|your(?= (?:can|get|take|have)))\b": "you",
+    r"\b(?:u|ya|yo|yuo|ou|youll|youd|youre|your(?= (?:can|get|take|have)))\b": "you",
     r"\b(?:ill|id|im|ive|il)\b": "i",
     r"\b(?:cannot|can not|wont|will not|couldnt|could not|unable to|not (?:willing|able|going) to)\b": "cant",
     r"\b(?:do not|dont really|really dont)\b": "dont",
     r"\b(?:gimme|gimmie)\b": "give me",
     r"\b(?:a )?(?:couple|pair)(?: of)?\b": "2",
     r"\bevery thing\b|\bev[er]\w*(?:ng|in|gn|ig)\b": "everything",
-    r"\b(the|and|give|you)(?=ball|hat|book|rest|the\b)": r"\1 ",
+    r"\b(?:d+e+a+l+[zs]?|dea|eal|dal|dela)\b(?<!deals)": "deal",
+    r"\b(?:r+e+s+t\w?|rets|rst|reast|reset)\b": "rest",
+    r"\b(?:on|onne|once)(?= (?:book|hat|ball|of each)\b)": "1",
+    r"(?<=need |want |take )to(?= (?:books|hats|balls)\b)": "2",
+    r"\bevery(?: single)?(?= (?:book|hat|ball))": "all",
+    r"\batleast\b": "at least",
+    r"(^|[.,!] )no(?= (?:book|hat|ball))": r"\1no,",  # "No ball!" refuses to give it
     r"\b(?:hve|hav|ahve|haev)\b": "have",
     r"\b(?:tkae|tak|taek|ake)\b": "take",
     r"\bgve\b": "give",
@@ -35,7 +43,8 @@ _SPELLINGS = {
 
 _ADVERBS = (
     r"(?: (?:would|will|can|could|may|must|should|shall|really|just|only|also|still|do|am|then|definitely|absolutely"
-    r"|gladly|guess|think|at least|to|be|happy|willing|like|have|need|going|gonna|are|rather|all|now|simply))*"
+    r"|gladly|guess|think|at least|to|be|happy|willing|like|have|need|going|gonna|are|rather|all|now|simply"
+    r"|welcome|able))*"
 )
 _GIVE = (
     r"(?:give|giving|offer|offering|trade|leave|spare|part with|let go|throw in|toss in|concede|cede|sacrifice|lose)"
@@ -56,17 +65,17 @@ _PIECES = {
     "refused": r"cant (?:do|take|accept|have|get)|dont (?:have|get)",
     "mine": rf"you{_ADVERBS} {_GIVE}(?! you)(?: me)?|(?:{_GIVE}|gives|leaves|let|get) me(?: {_GET})?",
     "yours": rf"(?:i{_ADVERBS} )?(?:{_GIVE}|gives|leaves|let)(?: you(?: {_GET})?)?|you{_ADVERBS} {_GET}",
-    "also_mine": rf"i{_ADVERBS} {_GET}|(?:need|want|interested in)",
+    "also_mine": rf"(?:i|me|(?<!you )(?:would|will)){_ADVERBS} {_GET}|need|want|interested in",
     "after_mine": r"(?:for|to|4) (?:me|myself)|(?:(?:are|is|be) )?(?:all )?mine",
     "after_yours": r"(?:for|to) (?:you|yourself)(?! (?:to|can|get|take|have)\b)|(?:(?:are|is|be) )?(?:all )?yours",
     "described": r"(?:is|are)(?! (?:ok|okay|fine|good|all i|what i|that|this|it|my offer)\b)|worth|values?|points?",
     "take_rest": r"(?:take|keep)(?= (?:the )?(?:rest|everything))",
-    "take": r"take|keep",
+    "take": r"take|keep|(?:(?<=^ok )|(?<=^okay )|(?<=, ))have",
     "each": r"[12] of (?:each|everything)(?: item| thing)?|1 each",
     "halved": r"split|share|divide|each (?:get|take|have)|both (?:get|take|have)",
     "item": rf"(?:(?P<count>[0-4]|an?|both|no|all|another|other|single|half) "
     rf"(?:(?:of|the|those|these|more|other|extra) )*(?:[2-4] )?)?(?P<kind>{_ITEM})s?",
-    "rest": r"rest|reset|remainder|remaining|everything else|all else|others"
+    "rest": r"rest|remainder|remaining|everything else|all else|others"
     r"|other (?:[2-6] )?(?:items|stuff|things)|left",
     "everything": r"everything|it all|all (?:of )?(?:the )?(?:items|objects)",
     "but": r"except(?: for)?|minus|but not"
@@ -103,6 +112,7 @@ class Claims:
     kept: dict[int, int] = field(default_factory=dict)
     given: dict[int, int] = field(default_factory=dict)
     rest: Owner | None = None  # who gets what is not named
+    is_bare: bool = False  # whether it only lists items, and does not say for whom
 
     def __bool__(self) -> bool:
         """Whether the turn says anything of the split."""
@@ -117,6 +127,7 @@ class _Stretch:
     counts: dict[int, int] = field(default_factory=dict)
     has_rest: bool = False
     is_told: bool = False  # whether words of its own, such as "I want", name the owner
+    is_gift: bool = False  # whether the speaker is the subject, as in "I give you"
     continues: bool = False  # whether only a comma parts it from the items before
 
     @property
@@ -126,7 +137,7 @@ class _Stretch:
 
 def normalised(text: str) -> str:
     """Return a turn in lower case, with digits for numbers and one spelling for each word that matters."""
-    text = re.sub(r"['’`]", "", text[:_LONGEST_TURN].lower())
+    text = re.sub(r"['’`]|; ?(?=ll\b)", "", text[:_LONGEST_TURN].lower())
     for pattern, spelling in _SPELLINGS.items():
         text = re.sub(pattern, spelling, text)
     return " ".join(text.split())
@@ -135,9 +146,11 @@ def normalised(text: str) -> str:
 def read_claims(words: str, pool: Share) -> Claims:
     """Return the claims in a `normalised` turn. Where two cannot both hold, the later one does."""
     stretches = [each for each in _stretches(words, pool) if each.names_something and each.owner is not Owner.NOBODY]
-    claims = Claims()
+    claims = Claims(is_bare=not any(each.owner for each in stretches))
+    # "The book, and I keep the rest" gives the book away.
+    keeps_the_rest = any(each.has_rest and each.is_told and each.owner is Owner.SPEAKER for each in stretches)
     for stretch in stretches:
-        owner = stretch.owner or Owner.SPEAKER
+        owner = stretch.owner or (Owner.LISTENER if keeps_the_rest else Owner.SPEAKER)
         if stretch.has_rest and owner is not Owner.BOTH:
             claims.rest = owner
         for item, count in stretch.counts.items():
@@ -193,6 +206,7 @@ def _stretches(words: str, pool: Share) -> list[_Stretch]:
             _give_backwards(stretches, _OWNER_AFTER[kind])
             stretches.append(_Stretch())
         elif following := _following(kind, latest):
+            following.is_gift |= kind == "yours" and not piece[0].startswith("you")
             stretches.append(following)
     return stretches
 
@@ -204,11 +218,11 @@ def _following(kind: str, latest: _Stretch) -> _Stretch | None:
     if kind == "take_rest" and latest.counts:
         return _Stretch((latest.owner or Owner.SPEAKER).opposite(), is_told=True)
     if kind in ("take", "take_rest") and not (latest.is_told and not latest.names_something):
-        return _Stretch(Owner.LISTENER if latest.owner is None else latest.owner, is_told=True)
-    if kind in ("swap", "but") and latest.names_something:
+        return _Stretch(Owner.SPEAKER if latest.is_gift else latest.owner or Owner.LISTENER, is_told=True)
+    if kind in ("swap", "but") and (latest.names_something or latest.continues):
         return _Stretch((latest.owner or Owner.SPEAKER).opposite())
     if kind == "pause":
-        return _Stretch(latest.owner if latest.names_something else None, continues=latest.names_something)
+        return _Stretch(latest.owner, is_gift=latest.is_gift, continues=True) if latest.names_something else _Stretch()
     return None
 
 
@@ -228,11 +242,10 @@ def _counts(piece: re.Match[str], pool: Share) -> dict[int, int]:
     if piece.lastgroup == "each":
         return {item: min(int(piece[0][0]), total) for item, total in enumerate(pool)}
     item = ITEMS.index(piece["kind"])
-    return {item: _count(piece["count"], pool[item])}
+    is_singular = not piece[0].endswith("s")
+    return {item: _count(piece["count"] or ("a" if is_singular else "all"), pool[item])}
 
 
-def _count(word: str | None, total: int) -> int:
-    if word is None or word == "all":
-        return total
-    named = {"a": 1, "an": 1, "another": 1, "other": 1, "single": 1, "both": 2, "no": 0, "half": total // 2}
+def _count(word: str, total: int) -> int:
+    named = {"no": 0, "half": total // 2, "both": 2, "all": total} | dict.fromkeys(_WORDS_FOR_ONE, 1)
     return min(total, named[word] if word in named else int(word))

@@ -25,6 +25,11 @@ OFFER = "I take the books and you get the rest."
         ("One of each for me", (1, 1, 1)),
         ("Hats are worthless to me. I want one book.", (1, 0, 0)),
         ("No deal! I need 4 books.", (2, 0, 0)),
+        ("I will give you the hats, and take the rest.", (2, 0, 1)),
+        ("I give you two hats but would like the books", (2, 1, 0)),
+        ("You can have it all, except the ball.", (0, 0, 1)),
+        ("The ball, and I keep the rest", (2, 3, 0)),
+        ("I want the book and onehat", (1, 1, 0)),
     ],
 )
 def test_an_offer_is_read_as_its_speakers_share(text, share):
@@ -37,7 +42,30 @@ def test_every_share_is_read_back_from_its_own_words():
         assert read_talk([text], POOL).offers(0) == [share]
 
 
-@pytest.mark.parametrize("answer", ["Deal", "ok!", "Sure, I'll take the hats.", "I get three hats and the ball, then."])
+@pytest.mark.parametrize(
+    ("answer", "share"),
+    [
+        ("I need at least one book.", (1, 3, 1)),
+        ("Can I have one book?", (1, 3, 1)),
+        ("How about one book?", (1, 3, 1)),
+        ("I want one book.", (1, 0, 0)),
+        ("The hats and the ball and a book", (1, 3, 1)),
+        ("Ok, I just take the hats.", (0, 3, 0)),
+    ],
+)
+def test_a_counteroffer_is_read_beside_the_offer_that_it_answers(answer, share):
+    assert read_talk([OFFER, answer], POOL).moves[-1] == Move(Act.OFFER, share)
+
+
+@pytest.mark.parametrize("answer", ["Fine, you get the books.", "Ok, I agree to your first offer."])
+def test_an_offer_that_was_never_taken_back_can_still_be_accepted(answer):
+    turns = [OFFER, "I want the books.", "Nope.", answer]
+    assert read_talk(turns, POOL).deal(0) == read_talk([*turns, "Thanks!"], POOL).deal(0) == (2, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "answer", ["Deal", "ok!", "Not great, but ok.", "Sure, I'll take the hats.", "I get three hats and the ball, then."]
+)
 def test_the_other_sides_yes_makes_a_deal(answer):
     talk = read_talk([OFFER, answer], POOL)
     assert talk.deal(0) == (2, 0, 0) and talk.deal(1) == (0, 3, 1)
@@ -56,6 +84,10 @@ def test_the_other_sides_yes_makes_a_deal(answer):
         [OFFER, "Good morning!"],
         [OFFER, "Ok, I want everything."],
         [OFFER, "That is not a good deal."],
+        [OFFER, "Ok, but I can't agree."],
+        [OFFER, "No. Make me a deal that works."],
+        [OFFER, "Fine, but I need one more item."],
+        [OFFER, "Hm.", "I want everything.", "You get the books."],
         [OFFER, "Is that your best deal?"],
         [OFFER, "Deal, if I get one book too."],
         [OFFER, "I want the books.", "I want everything.", "Nope.", "Okay, deal."],
