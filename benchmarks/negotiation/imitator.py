@@ -1,8 +1,9 @@
 """Another model as the partner: a small recurrent network that imitates people word by word, as in Lewis et al. (2017).
 
-It shares nothing with the training partner but the corpus: it has no deal reader, and decides as it speaks.
+It decides as it speaks. The `naive` one sees only words, cannot add up an offer, and so accepts nearly anything. The
+`informed` one is also told, before each of its turns, what the offer on the table is worth to it.
 
-python -m benchmarks.negotiation.imitator savedmodels/negotiation-study
+python -m benchmarks.negotiation.imitator savedmodels/negotiation-study informed
 """
 
 import random
@@ -10,19 +11,22 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import torch
 import tyro
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from parl.tasks.negotiation.game import FULL_POINTS, ITEMS, MOST_OF_A_KIND, Share, Values
+from parl.tasks.negotiation.game import FULL_POINTS, ITEMS, MOST_OF_A_KIND, Share, Values, worth
+from parl.tasks.negotiation.reading import Talk, read_talk
 
 from . import corpus
 from .corpus import Dialogue
 from .partners import View
 
-FILE = "imitator.pt"
+Kind = Literal["naive", "informed"]
+
 EPOCHS = 6
 TEMPERATURE = 0.5  # as in the paper
 
@@ -41,12 +45,14 @@ _KINDS_OF_ENTRY = (MOST_OF_A_KIND + 1) * (FULL_POINTS + 1)  # for one item: its 
 class Imitator(nn.Module):
     """A language model over whole dialogues, given the pool and one side's values."""
 
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], kind: Kind) -> None:
         super().__init__()
+        self.kind = kind
         self.words = list(words)
         self._ids = {word: number for number, word in enumerate(words, len(_MARKS))}
         size = len(_MARKS) + len(words)
-        self.word_vectors = nn.Embedding(size, _WORD_SIZE)
+        self._first_worth = size  # these marks are read and never written
+        self.word_vectors = nn.Embedding(size + (FULL_POINTS + 1 if kind == "informed" else 0), _WORD_SIZE)
         self.context_vectors = nn.EmbeddingBag(len(ITEMS) * _KINDS_OF_ENTRY, _CONTEXT_SIZE)
         self.reader = nn.GRU(_WORD_SIZE + _CONTEXT_SIZE, _HIDDEN_SIZE, batch_first=True)
         self.writer = nn.Linear(_HIDDEN_SIZE, size)
@@ -58,12 +64,19 @@ class Imitator(nn.Module):
         context = self.context_vectors(contexts)[:, None].expand(-1, tokens.shape[1], -1)
         return self.reader(torch.cat([self.word_vectors(tokens), context], 2), state)
 
-    def encode(self, turns: Sequence[str], side: int) -> list[int]:
-        """Return a dialogue's tokens as one side sees them."""
-        tokens = []
+    def encode(self, turns: Sequence[str], side: int, pool: Share, values: Values) -> list[int]:
+        """Return a dialogue's tokens as one side sees them, up to the mark that begins the next turn."""
+        moves = read_talk(turns, pool).moves if self.kind == "informed" else ()
+
+        def mark(turn: int) -> int:
+            if turn % 2 != side:
+                return _OTHER
+            offered = Talk(pool, moves[:turn]).offered_to(side)
+            return _OWN if offered is None else self._first_worth + worth(offered, values)
+
+        tokens = [mark(0)]
         for turn, text in enumerate(turns):
-            words = [self._ids.get(word, _UNKNOWN) for word in _words(text)]
-            tokens += [_OWN if turn % 2 == side else _OTHER, *words, _END]
+            tokens += [*(self._ids.get(word, _UNKNOWN) for word in _words(text)), _END, mark(turn + 1)]
         return tokens
 
     @torch.no_grad()
@@ -74,7 +87,7 @@ class Imitator(nn.Module):
     def _turn(self, view: View) -> str:
         draws = torch.Generator().manual_seed(view.seed)
         context = torch.tensor([_context(view.pool, view.values)])
-        unread = [*self.encode([turn["content"] for turn in view.history[1:]], side=1), _OWN]
+        unread = self.encode(view.turns, len(view.turns) % 2, view.pool, view.values)
         state = None
         said: list[str] = []
         while len(said) < _LONGEST_TURN:
@@ -89,10 +102,10 @@ class Imitator(nn.Module):
         return " ".join(said)
 
 
-def load(folder: Path) -> Imitator:
+def load(folder: Path, kind: Kind) -> Imitator:
     """Return the model that `main` trained."""
-    stored = torch.load(folder / FILE, weights_only=True)
-    model = Imitator(stored["words"])
+    stored = torch.load(folder / f"{kind}.pt", weights_only=True)
+    model = Imitator(stored["words"], kind)
     model.load_state_dict(stored["weights"])
     return model
 
@@ -109,9 +122,9 @@ def _context(pool: Share, values: Values) -> list[int]:
 def _batches(model: Imitator, dialogues: Sequence[Dialogue]) -> list[tuple[torch.Tensor, torch.Tensor]]:
     """Return both sides' views of each dialogue, in batches of like length."""
     views = [
-        (torch.tensor(model.encode(each.turns[:_TURNS], side)), _context(each.pool, each.values(side)))
+        (torch.tensor(model.encode(each.turns[:_TURNS], side, each.pool, values)[:-1]), _context(each.pool, values))
         for each in dialogues
-        for side in (0, 1)
+        for side, values in enumerate((each.scenario.agent, each.scenario.user))
     ]
     views.sort(key=lambda view: len(view[0]))
     groups = [views[first : first + _BATCH] for first in range(0, len(views), _BATCH)]
@@ -123,16 +136,18 @@ def _batches(model: Imitator, dialogues: Sequence[Dialogue]) -> list[tuple[torch
 
 def _loss(model: Imitator, tokens: torch.Tensor, contexts: torch.Tensor) -> torch.Tensor:
     hidden, _ = model(tokens[:, :-1], contexts)
-    return nn.functional.cross_entropy(model.writer(hidden).flatten(0, 1), tokens[:, 1:].flatten(), ignore_index=_PAD)
+    targets = tokens[:, 1:].flatten()
+    targets = targets.masked_fill(targets >= model.writer.out_features, _OWN)
+    return nn.functional.cross_entropy(model.writer(hidden).flatten(0, 1), targets, ignore_index=_PAD)
 
 
-def main(folder: Path, /, data: Path = corpus.FOLDER) -> None:
-    """Train the model, and write it into `folder`."""
+def main(folder: Path, kind: Kind, /, data: Path = corpus.FOLDER) -> None:
+    """Train a model, and write it into `folder`."""
     torch.manual_seed(0)
     rng = random.Random(0)
     dialogues = corpus.load("train", data)
     uses = Counter(word for each in dialogues for text in each.turns for word in _words(text))
-    model = Imitator([word for word, count in uses.items() if count >= _FEWEST_USES])
+    model = Imitator([word for word, count in uses.items() if count >= _FEWEST_USES], kind)
     train = _batches(model, dialogues)
     validation = _batches(model, corpus.load("validation", data))
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
@@ -148,7 +163,7 @@ def main(folder: Path, /, data: Path = corpus.FOLDER) -> None:
             loss = torch.stack([_loss(model, *batch) for batch in validation]).mean()
         print(f"Epoch {epoch}: validation perplexity {loss.exp():.2f}", flush=True)
     folder.mkdir(parents=True, exist_ok=True)
-    torch.save({"words": model.words, "weights": model.state_dict()}, folder / FILE)
+    torch.save({"words": model.words, "weights": model.state_dict()}, folder / f"{kind}.pt")
 
 
 if __name__ == "__main__":

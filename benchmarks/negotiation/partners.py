@@ -14,9 +14,9 @@ from parl.simulation.users import SimulatedUser
 from parl.simulation.world import World
 from parl.tasks.guarded import GuardedTask
 from parl.tasks.negotiation.game import FULL_POINTS, Share, Values, rest, shares, worth
-from parl.tasks.negotiation.reading import Act
+from parl.tasks.negotiation.reading import Act, read_talk
 from parl.tasks.negotiation.strategies import PARTNER
-from parl.tasks.negotiation.task import Negotiation, pool_and_values, talk_of
+from parl.tasks.negotiation.task import Negotiation, pool_and_values
 from parl.tasks.negotiation.wording import INSTRUCTIONS, in_words
 from seq2seq.types import Completion, OnText, Request
 
@@ -36,7 +36,7 @@ class View(NamedTuple):
 
     pool: Share
     values: Values
-    history: History
+    turns: Sequence[str]
     seed: int
 
 
@@ -49,7 +49,7 @@ def firm(views: Sequence[View]) -> list[str]:
 
 
 def _firm_turn(view: View) -> str:
-    talk = talk_of(view.history, view.pool)
+    talk = read_talk(view.turns, view.pool)
     demand = FIRM_DEMANDS[len(talk.moves) // 2]
     offered = talk.offered_to(PARTNER)
     if offered and worth(offered, view.values) >= demand:
@@ -67,13 +67,15 @@ class PlainWords:
 
     def complete(self, requests: Sequence[Request], on_text: OnText | None = None) -> list[Completion]:
         """Return the sentence for each request's prompt."""
-        return [Completion(self._sentence(request.prompt)) for request in requests]
+        return [Completion(plain_sentence(request.prompt)) for request in requests]
 
-    def _sentence(self, prompt: str) -> str:
-        offer = _OFFER.fullmatch(prompt)
-        if offer:
-            return f"I would like {offer['kept']} and you can have {offer['given']}."
-        return _PLAIN_WORDS.get(prompt, "Hello.")
+
+def plain_sentence(prompt: str) -> str:
+    """Return the fixed sentence that makes a prompt's move."""
+    offer = _OFFER.fullmatch(prompt)
+    if offer:
+        return f"I would like {offer['kept']} and you can have {offer['given']}."
+    return _PLAIN_WORDS.get(prompt, "Hello.")
 
 
 def in_plain_words(world: World) -> World:
@@ -102,7 +104,12 @@ class _PartnerAsUser:
 
     def answer(self, histories: Sequence[History], dialogues: Sequence[int], briefs: Sequence[str]) -> list[str]:
         views = [
-            View(*pool_and_values(json.loads(brief)), history, derive(dialogue, len(history)))
+            View(*pool_and_values(json.loads(brief)), _turns(history), derive(dialogue, len(history)))
             for history, dialogue, brief in zip(histories, dialogues, briefs, strict=True)
         ]
         return self._partner(views)
+
+
+def _turns(history: History) -> list[str]:
+    """The greeting is no part of the negotiation."""
+    return [turn["content"] for turn in history[1:]]
