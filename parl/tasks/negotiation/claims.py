@@ -18,7 +18,7 @@ _SPELLINGS = {
     r"\b(?:b+o+k|boo[lmot]?|bock|obok|boko)\b": "book",
     r"\b(?:hast|hits|hates|caps|htas|hays|ahts|hat+s+|hat s)\b": "hats",
     r"\b(?:(?<!i )hate|aht|cap|hta|hay|hatt|ha t)\b": "hat",
-    r"\b(?:u|ya|yo|yuo|ou|youll|youd|youre|your(?= (?:can|get|take|have)))\b": "you",
+    r"\b(?:u|ya|yo|yuo|oyu|ou|youll|youd|youre|your(?= (?:can|get|take|have)))\b": "you",
     r"\b(?:ill|id|im|ive|il)\b": "i",
     r"\b(?:cannot|can not|wont|will not|couldnt|could not|unable to|not (?:willing|able|going) to)\b": "cant",
     r"\b(?:do not|dont really|really dont)\b": "dont",
@@ -31,6 +31,8 @@ _SPELLINGS = {
     r"(?<=need |want |take )to(?= (?:books|hats|balls)\b)": "2",
     r"\bevery(?: single)?(?= (?:book|hat|ball))": "all",
     r"\batleast\b": "at least",
+    r"\brest of (?:the|your) (?:day|night|evening)\b": "day",
+    r"\blet (.{1,20}?) go\b": r"let go \1",
     r"(^|[.,!] )no(?= (?:book|hat|ball))": r"\1no,",  # "No ball!" refuses to give it
     r"\b(?:hve|hav|ahve|haev)\b": "have",
     r"\b(?:tkae|tak|taek|ake)\b": "take",

@@ -14,7 +14,8 @@ _YES = re.compile(
     r"\b(?:deal|ok\w*|k|kk|yes|yea|yeah|yep|yup|sure|fine|agreed?|alright|all right|accept\w*|works?|great"
     r"|good(?! (?:try|luck|morning|afternoon|evening|day))|perfect|done|cool|awesome|excellent|correct|sold|fair"
     r"|thanks?|got it|do (?:that|it)|take (?:that|it)|(?:live|go) with (?:that|it)|reasonable|doable|agreeable"
-    r"|very well|all yours|will do|no problem|allow that|like th(?:at|e sound)|settle|beautiful|wonderful)\b"
+    r"|very well|all yours|will do|no problem|allow that|like th(?:at|e sound)|settle|beautiful|wonderful"
+    r"|will have to do|shake on it|on board|they are yours|go for it|you win)\b"
 )
 _NO = re.compile(
     r"\b(?:no(?! (?:problem|prob|worries))|nope|nah|not(?! a problem)|cant|dont|doesnt|isnt|wouldnt|never"
@@ -34,7 +35,7 @@ _JUST = re.compile(r"\b(?:just|only)\b")
 _THEIR_OFFER = re.compile(r"\b(?:your (?:first|in\w*al|original|previous|earlier|last)|to yours|you originally)\b")
 _CLAUSE_END = re.compile(r"\bbut\b|[.!] (?=\w)")
 _RELENTS = re.compile(
-    r"^ ?(?:ok\w*|deal|fine|sounds good)\b"
+    r"^ ?(?:ok\w*|deal|fine|sounds good)\b|(?<!no), deal\W*$"
     r"|\b(?:i (?:will |can |guess i )?(?:agree|accept|do|live with)|works for me|will do|(?:its|we have) a deal)\b"
 )
 _REMEMBERED_TURNS = 50_000

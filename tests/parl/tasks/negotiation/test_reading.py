@@ -30,6 +30,8 @@ OFFER = "I take the books and you get the rest."
         ("You can have it all, except the ball.", (0, 0, 1)),
         ("The ball, and I keep the rest", (2, 3, 0)),
         ("I want the book and onehat", (1, 1, 0)),
+        ("I can't let the ball go.", (0, 0, 1)),
+        ("I take the ball. Enjoy the rest of your day!", (0, 0, 1)),
     ],
 )
 def test_an_offer_is_read_as_its_speakers_share(text, share):
@@ -64,7 +66,15 @@ def test_an_offer_that_was_never_taken_back_can_still_be_accepted(answer):
 
 
 @pytest.mark.parametrize(
-    "answer", ["Deal", "ok!", "Not great, but ok.", "Sure, I'll take the hats.", "I get three hats and the ball, then."]
+    "answer",
+    [
+        "Deal",
+        "ok!",
+        "Not great, but ok.",
+        "Not a fan, but it is half, deal.",
+        "Sure, I'll take the hats.",
+        "I get three hats and the ball, then.",
+    ],
 )
 def test_the_other_sides_yes_makes_a_deal(answer):
     talk = read_talk([OFFER, answer], POOL)
