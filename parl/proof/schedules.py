@@ -45,14 +45,24 @@ def search(
     for _ in range(SWEEPS):
         for turn in range(turns):
             if turn < trial(best).turns:
-                best = max([best, *((*best[:turn], name, *best[turn + 1 :]) for name in names)], key=reward)
+                best = max([best, *_changes(best, turn, names)], key=reward)
     return BestFixed(constant[0], _without_repeated_end(best))
 
 
 def most_plays(prompts: int, turns: int) -> int:
     """Return how often a search plays the validation dialogues at most, counting the policy's own turn at them."""
     starts = prompts + 1 + COPIED
-    return 1 + starts + SWEEPS * turns * (prompts - 1)
+    return 1 + starts + SWEEPS * turns * prompts
+
+
+def _changes(schedule: Schedule, turn: int, names: Sequence[str]) -> list[Schedule]:
+    """Return the schedules with another prompt at a turn, and the one that stays there for a turn longer.
+
+    Without the last, a prompt that ends the dialogue could never be moved later.
+    """
+    before = schedule[:turn]
+    delayed = (*before, schedule[turn], *schedule[turn:-1])
+    return [*((*before, name, *schedule[turn + 1 :]) for name in names), delayed]
 
 
 def _habits(sequences: Sequence[Sequence[str]], turns: int) -> list[Schedule]:

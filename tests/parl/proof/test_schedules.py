@@ -20,3 +20,11 @@ def test_the_policy_shows_it_a_schedule_that_no_single_change_leads_to():
 
     assert play(search(play, NAMES, 4, [["a"]]).schedule).reward == 0
     assert search(play, NAMES, 4, [["a"], ["a"], list("cabc")]).schedule == tuple("cabc")
+
+
+def test_it_can_move_the_closing_prompt_later():
+    def play(schedule):
+        sent = "".join(schedule).partition("c")[:2]  # "c" ends the dialogue
+        return Trial({"ac": 1, "aac": 2, "aaac": 3}.get("".join(sent), 0), turns=4)
+
+    assert search(play, NAMES, 4, [list("acbb")]).schedule == tuple("aaac")
