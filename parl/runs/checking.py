@@ -34,6 +34,7 @@ _RANGES: dict[str, Range] = {
     "tau": _RATE,
     "policy_lr": _RATE,
     "q_lr": _RATE,
+    "critic_noise": NOT_NEGATIVE,
     "alpha": POSITIVE,
     "total_timesteps": AT_LEAST_ONE,
     "max_minutes": POSITIVE,

@@ -10,7 +10,7 @@ from parl.rewards.term import Need
 from parl.runs.settings import Settings
 from seq2seq import is_remote
 
-_OF_SAC = ("hidden", "batch_size", "updates_per_state", "tau", "policy_lr", "q_lr", "alpha", "autotune")
+_OF_SAC = ("hidden", "batch_size", "updates_per_state", "tau", "policy_lr", "q_lr", "critic_noise", "alpha", "autotune")
 
 
 class _Idle(NamedTuple):
@@ -31,6 +31,8 @@ def _of_learner(settings: Settings) -> Iterator[_Idle]:
         yield _Idle(learner, _OF_SAC, f"with --learner {learner.learner}")
     elif not learner.gamma:
         yield _Idle(learner, ("tau",), "with --gamma 0")
+    if learner.is_sac and learner.branches == 1:
+        yield _Idle(learner, ("critic_noise",), "with --branches 1")
     if not settings.budget.eval_dialogues:
         yield _Idle(settings.budget, ("eval_split",), "with --eval-dialogues 0")
 

@@ -154,6 +154,8 @@ class LearnerSettings:
     """The actor's learning rate."""
     q_lr: float = 1e-3
     """The critics' learning rate."""
+    critic_noise: float = 0.6
+    """Noise on the critics' input, in standard deviations. It steadies a short run, and blurs a long one."""
     alpha: float = 0.001
     """The entropy coefficient; with --autotune, its starting value."""
     autotune: bool = False

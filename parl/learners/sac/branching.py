@@ -17,9 +17,8 @@ from parl.learners.sac.stock import StockSAC
 from parl.runs.settings import LearnerSettings
 from parl.simulation.batch import SiblingGroup
 
-# Each stored state is replayed hundreds of times, and without these the critic learns its noise.
+# Each stored state is replayed hundreds of times, and without this and `critic_noise` the critic learns its noise.
 CRITIC_WEIGHT_DECAY = 3.0
-CRITIC_INPUT_NOISE = 0.6
 
 
 class BranchingSAC(StockSAC):
@@ -86,7 +85,7 @@ class BranchingSAC(StockSAC):
         targets = samples.rewards
         if self.gamma:
             targets = targets + ~samples.terminal * self._future(samples.next_observations, alpha)
-        noisy = samples.observations + CRITIC_INPUT_NOISE * torch.randn_like(samples.observations)
+        noisy = samples.observations + self.settings.critic_noise * torch.randn_like(samples.observations)
         predicted = (self.critic.advantage(noisy)[:, :, None] * self.critic.terms(samples.actions)).sum(-1)
         errors = predicted - targets  # critics x states x siblings
 
