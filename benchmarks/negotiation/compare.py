@@ -16,7 +16,6 @@ import tyro
 from parl.agent.policy import Policy
 from parl.core.intervals import Interval
 from parl.prompts.sets import NONE
-from parl.proof import schedules
 from parl.proof.against_fixed import Dialogue, best_fixed_prompt, outcomes, play_dialogues
 from parl.runs.assembly import assemble
 from parl.runs.folder import Run
@@ -25,38 +24,30 @@ from parl.simulation.world import World
 from parl.storage.files import write_json
 from parl.tasks.negotiation.game import Scenario, Share, is_pareto_optimal, points
 from parl.tasks.negotiation.reading import Act
-from parl.tasks.negotiation.strategies import AGENT, TURNS
+from parl.tasks.negotiation.strategies import AGENT
 from parl.tasks.negotiation.task import scenario_of, talk_of
 from parl.tasks.negotiation.wording import instruction
 
 from . import corpus, imitator
-from .learn import LEARNERS
+from .learn import BASELINES, POLICY
 from .memory import remembered
 from .partners import firm, in_plain_words, with_partner
+from .schedules import BEST_SCHEDULE
 
-POLICY = "look-ahead"
 PICKING_CASES = 200  # of validation, on which an unseen partner's best fixed prompt is picked
 POOR_POINTS = 3  # or fewer. A partner that took many such deals would be accepting anything.
 
-PartnerName = Literal["trained", "firm", "imitator"]
+PartnerName = Literal["trained", "firm", "informed", "naive"]
 Ending = tuple[Scenario, Share | None]  # with the agent's share, if there was a deal
 
 
 def trained_partners_arms(world: World, folder: Path) -> dict[str, Chooser]:
-    """Return every baseline. The fixed ones are searched for in plain words, which affords all validation cases."""
-    plain = in_plain_words(world)
-    cases = world.task.cases("validation")
-
-    def play(schedule: schedules.Schedule) -> schedules.Trial:
-        dialogues = play_dialogues(plain, cases, follow_schedule(schedule))
-        return schedules.Trial(outcomes(dialogues).mean(), max(map(len, dialogues)))
-
-    habits = [[turn.followed.prompt for turn in each] for each in play_dialogues(plain, cases, follow_policy(plain))]
-    best = schedules.search(play, world.agent.space.names, TURNS, habits)
-    learners = {name: _follow_learner(world, folder / name) for name in LEARNERS if name != POLICY}
+    """Return every baseline. The fixed prompt is picked in plain words, which affords all validation cases."""
+    prompt = best_fixed_prompt(in_plain_words(world), world.task.cases("validation"))
+    learners = {name: _follow_learner(world, folder / name) for name in BASELINES}
     return learners | {
-        f"schedule: {', '.join(best.schedule)}": follow_schedule(best.schedule),
-        f"always {best.prompt}": follow_prompt(best.prompt),
+        f"schedule: {', '.join(BEST_SCHEDULE)}": follow_schedule(BEST_SCHEDULE),
+        f"always {prompt}": follow_prompt(prompt),
         "no prompt": follow_prompt(NONE),
     }
 
@@ -135,7 +126,7 @@ def compare(world: World, folder: Path, partner: PartnerName, split: str, count:
     if partner == "trained":
         arms = trained_partners_arms(world, folder)
     else:
-        speak = firm if partner == "firm" else imitator.load(folder).speak
+        speak = firm if partner == "firm" else imitator.load(folder, partner).speak
         picking = with_partner(in_plain_words(world), speak)
         prompt = best_fixed_prompt(picking, world.task.cases("validation")[:PICKING_CASES])
         world = with_partner(world, speak)
@@ -149,7 +140,7 @@ def compare(world: World, folder: Path, partner: PartnerName, split: str, count:
 def main(
     folder: Path,
     /,
-    partners: tuple[PartnerName, ...] = ("trained", "firm", "imitator"),
+    partners: tuple[PartnerName, ...] = ("trained", "firm", "informed", "naive"),
     split: Literal["validation", "test"] = "test",
     scenarios: int = 500,
     data: Path = corpus.FOLDER,

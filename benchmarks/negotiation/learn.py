@@ -1,68 +1,65 @@
-"""Three learners on the same experience: that of all the short runs, in which every prompt was tried at every state.
+"""Three learners on the same experience, in which every prompt was tried at every state.
+
+Both sides say their moves in fixed sentences here, which affords six times the states of a default run in less time.
 
 python -m benchmarks.negotiation.learn savedmodels/negotiation-study
 """
 
-import random
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import tyro
 
-from parl.agent.policy import Policy
-from parl.learners import Problem, make_learner
-from parl.prompts.spaces import space_from_json
+from parl.core.specs import NEGOTIATION
+from parl.learners import Learner, Problem, make_learner
+from parl.runs.arguments import read_arguments
 from parl.runs.exporting import export_agent
 from parl.runs.folder import Run
-from parl.simulation.batch import SiblingGroup
+from parl.runs.preparing import access_for, prepare
+from parl.runs.resuming import settings_for
+from parl.simulation.batch import DialogueBatch
 from parl.storage import layout
-from parl.storage.tensors import part, read_tensors, write_tensors
+from parl.storage.tensors import write_tensors
 
-# Each learner's changes to the task's settings.
-LEARNERS: dict[str, dict[str, object]] = {
-    "look-ahead": {},
-    "no look-ahead": {"gamma": 0.0},
-    "ridge": {"learner": "ridge", "gamma": 0.0},
-}
+from .partners import in_plain_words
 
-
-def experience(run: Run, like: Run) -> list[SiblingGroup]:
-    """Return the groups in a run's replay buffer, with observations on the scale of the run `like`."""
-    tensors, _ = read_tensors(run.folder / layout.CHECKPOINT)
-    buffer = part(part(tensors, "learner"), "buffer")
-
-    def rescaled(observations: np.ndarray) -> np.ndarray:
-        raw = observations * run.observation["scale"] + run.observation["mean"]
-        return ((raw - like.observation["mean"]) / like.observation["scale"]).astype(np.float32)
-
-    states = rescaled(buffer["observations"])
-    following = rescaled(buffer["next_observations"])
-    return list(map(SiblingGroup, states, buffer["actions"], buffer["rewards"], following, buffer["terminal"]))
-
-
-def learn(run: Run, groups: list[SiblingGroup]) -> Policy:
-    """Return the policy that a run's learner makes of some groups, when it is given them as training would."""
-    settings = run.settings.learner
-    problem = Problem(space_from_json(run.action_space), len(run.observation["mean"]), settings.branches, seed=0)
-    learner = make_learner(settings, problem)
-    for first in range(0, len(groups), settings.envs):
-        learner.update(groups[first : first + settings.envs])
-    return learner.export()
+POLICY = "look-ahead"
+# Picked on validation scenarios.
+SETTINGS = {"total_timesteps": 80_000, "critic_noise": 0.15, "updates_per_state": 0.125, "batch_size": 128}
+# Each baseline's changes to the policy's settings.
+BASELINES: dict[str, dict[str, object]] = {"no look-ahead": {"gamma": 0.0}, "ridge": {"learner": "ridge", "gamma": 0.0}}
 
 
 def main(folder: Path, /) -> None:
     """Write each learner's agent into a folder of its name."""
-    runs = [Run.open(each) for each in sorted(folder.glob("seed-*"))]
-    groups = [group for run in runs for group in experience(run, like=runs[0])]
-    random.Random(0).shuffle(groups)
-    timesteps = sum(len(group.rewards) for group in groups)
-    print(f"{len(groups):,} states, with {timesteps:,} replies.")
-    for name, changes in LEARNERS.items():
-        export_agent(runs[0].folder, folder / name)
+    home = folder / POLICY
+    settings = settings_for(home, read_arguments({"task": NEGOTIATION, **SETTINGS}))
+    prepared = prepare(home, settings, access_for(home, settings))
+    world = in_plain_words(prepared.parts.world)
+    problem = Problem(world.agent.space, world.agent.observe.size, settings.learner.branches, settings.seed)
+    batch = DialogueBatch(world, prepared.starts("train"), settings.learner.envs, settings.seed, problem.branches)
+
+    policy = make_learner(settings.learner, problem)
+    steps = []
+    while policy.timesteps < settings.budget.total_timesteps:
+        steps.append(batch.collect(policy.act, policy.timesteps).groups)
+        policy.update(steps[-1])
+    _write_policy(prepared.run, policy)
+
+    for name, changes in BASELINES.items():
+        export_agent(home, folder / name)
         run = Run.open(folder / name)
-        run.settings = run.settings.changed(total_timesteps=timesteps, **changes)
+        run = replace(run, settings=run.settings.changed(**changes))
         run.write_config()
-        write_tensors(run.folder / layout.POLICY, learn(run, groups).tensors)
+        baseline = make_learner(run.settings.learner, problem)
+        all_at_once = [[group for step in steps for group in step]]  # ridge fits anew at each update
+        for groups in steps if run.settings.learner.is_sac else all_at_once:
+            baseline.update(groups)
+        _write_policy(run, baseline)
+
+
+def _write_policy(run: Run, learner: Learner) -> None:
+    write_tensors(run.folder / layout.POLICY, learner.export().tensors)
 
 
 if __name__ == "__main__":
