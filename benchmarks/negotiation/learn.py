@@ -1,6 +1,6 @@
 """Three learners on the same experience, in which every prompt was tried at every state.
 
-Both sides say their moves in fixed sentences here, which affords six times the states of a default run in less time.
+Both sides say their moves in fixed sentences here, which affords far more states than the model would.
 
 python -m benchmarks.negotiation.learn savedmodels/negotiation-study
 """
