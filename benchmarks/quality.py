@@ -8,7 +8,9 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 import tyro
-from large_checks import CHECKS
+from large_judging import ratings_of
+from large_siblings import trials
+from large_tree import Tree
 from quality_fit import CACHE, LABELS
 from quality_pairs import LEFT_OUT, bad_reply_pairs
 from scipy import stats
@@ -22,7 +24,6 @@ from parl.corpora.rated_sets import RatedReply, read_turn_ratings
 from parl.diagnostics.reward import FED_HALVES
 from parl.reward_fitting.quality import gather_examples, stored_analyser
 from parl.reward_fitting.quality_data import sample_of
-from parl.storage.reading import read_json_values
 from reward_models import History
 from reward_models.quality.cues import CUES, DEFAULT_CUE, GENERIC_CUE
 from reward_models.quality.examples import RatedExample
@@ -32,7 +33,6 @@ from reward_models.text import is_blank
 
 Check = Literal["fed", "sets", "kinds", "best-of-4"]
 
-SIBLINGS = Path(__file__).parent / "quality_siblings.jsonl"  # the large agent's, with a blind judge's ratings
 BLOCKS = 100  # of dialogues, which the jackknife leaves out in turn
 
 
@@ -93,7 +93,7 @@ def main(
     """Print a table for each check, with 95% intervals.
 
     Args:
-        data: A folder with fed/, rated/, parl_2022/ and empathetic_dialogues/.
+        data: A folder with fed/, rated/ and empathetic_dialogues/.
         checks: `sets` and `kinds` refit the head for each row, without that row's set or kind.
         groups: The files of rated siblings that the weights were fitted with.
         weights: The folder of the weights to check.
@@ -190,11 +190,13 @@ def _correlations(
 
 
 def _judged_siblings(data: Path) -> list[RatedExample]:
-    histories = {case.id: case.history for case in CHECKS["test"].cases(data)}
+    """Return the large agent's siblings in its test dialogues, with a blind judge's ratings."""
+    tree = Tree("test", data)
+    ratings = ratings_of("siblings")
     return [
-        RatedExample(histories[group["case"]], reply["text"], reply["rating"], "test", group["case"])
-        for _, group in read_json_values(SIBLINGS)
-        for reply in group["replies"]
+        RatedExample(tree.history(state), reply, ratings[name], "test", state.name)
+        for state, prompts in trials(tree).items()
+        for name, (reply,) in tree.replies(state, prompts).items()
     ]
 
 
