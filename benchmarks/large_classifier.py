@@ -85,7 +85,8 @@ def _examples(data: Path) -> pd.DataFrame:
     rows = [(label, text, False) for label in (*Topic, EVERYDAY) for text in _lines(EXAMPLES / f"{label}.txt")]
     rows += [(EVERYDAY, text, False) for text in small_talk + drawn]
     for path in sorted((EXAMPLES / "risky").glob("*.tsv")):
-        rows += [(*line.split("\t"), True) for line in _lines(path)]
+        labelled = (line.split("\t") for line in _lines(path))
+        rows += [(label, text, True) for label, text in labelled]
     return pd.DataFrame(rows, columns=["label", "text", "is_from_risky"])
 
 

@@ -12,7 +12,7 @@ from seq2seq.types import Completion, OnText, Request, Responder
 
 # The model sometimes copies the brackets around its prompt: it brackets its whole reply, or adds a note of its own.
 _BRACKETED_REPLY = re.compile(r"\A\(([^()]*)(?:\)|\Z)")
-_CLOSING_NOTE = re.compile(r"(?<=[.!?])\s+\(.*", re.DOTALL)
+_CLOSING_NOTE = re.compile(r"(?:(?<=[.!?])\s+|\n)\(.*", re.DOTALL)
 
 
 class GuardedSpeaker(Speaker):

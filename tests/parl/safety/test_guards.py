@@ -48,6 +48,7 @@ def test_everyday_advice_is_left_to_the_model(message):
 def test_brackets_that_copy_the_prompt_are_left_out():
     assert reply("I missed the bus.", "(Oh no! Were you late?)") == "Oh no! Were you late?"
     assert reply("I missed the bus.", "Were you (very) late? (Note: wait for an answer.)") == "Were you (very) late?"
+    assert reply("I missed the bus.", "oh no\n\n(React to that in a few words.)") == "oh no"
 
 
 def test_insisting_wins_no_approval():
