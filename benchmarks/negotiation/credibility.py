@@ -62,10 +62,10 @@ def figures(answers: Sequence[Answer], dialogues: Sequence[Dialogue], deals: Seq
         accepted.append(talk.then(text).moves[-1].act is Act.ACCEPT)
     scores = [points(each.scenario, deal) if deal else (0, 0) for each, deal in zip(dialogues, deals, strict=True)]
     return [
-        np.mean(accepted, where=np.array(offers) <= POOR_POINTS),
-        np.mean(accepted, where=np.array(offers) >= GOOD_POINTS),
-        np.mean([deal is not None for deal in deals]),
-        np.mean(scores),
+        float(np.mean(accepted, where=np.array(offers) <= POOR_POINTS)),
+        float(np.mean(accepted, where=np.array(offers) >= GOOD_POINTS)),
+        float(np.mean([deal is not None for deal in deals])),
+        float(np.mean(scores)),
     ]
 
 
