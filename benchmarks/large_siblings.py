@@ -10,6 +10,7 @@ import pandas as pd
 import tyro
 from large_judging import NEXT_TURN, Block, Sheet, ratings_of, share_of
 from large_parts import PROMPTS, SEED, SIBLINGS, TEST_DIALOGUES
+from large_rehearsal import kind_of
 from large_tree import State, Tree
 
 from parl.cli.command import command
@@ -63,7 +64,7 @@ def _prompts_at(state: State, tree: Tree) -> list[str]:
     """A prompt that suits only some states is tried wherever it does."""
     rng = random.Random(derive(SEED, state.name, "siblings"))
     prompts = [NONE]
-    if "?" in tree.history(state)[-1]["content"]:
+    if kind_of(state, tree) == "question":
         prompts.append(_FOR_A_QUESTION)
     news = NEWS.get(tree.dialogues[state.opener].emotion)
     if news in _FOR_NEWS:

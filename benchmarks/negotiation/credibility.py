@@ -17,10 +17,10 @@ from parl.tasks.negotiation.reading import Act, Talk, read_talk
 from parl.tasks.negotiation.strategies import TURNS
 
 from . import corpus, imitator
+from .compare import POOR_POINTS
 from .corpus import Dialogue
 from .partners import Partner, View
 
-POOR_POINTS = 3  # or fewer
 GOOD_POINTS = 7  # or more
 
 # How far each figure may lie from people's. These were set before the informed imitator was first trained.

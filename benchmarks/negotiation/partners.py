@@ -16,7 +16,7 @@ from parl.tasks.guarded import GuardedTask
 from parl.tasks.negotiation.game import FULL_POINTS, Share, Values, rest, shares, worth
 from parl.tasks.negotiation.reading import Act, read_talk
 from parl.tasks.negotiation.strategies import PARTNER
-from parl.tasks.negotiation.task import Negotiation, pool_and_values
+from parl.tasks.negotiation.task import Negotiation, pool_and_values, turns_of
 from parl.tasks.negotiation.wording import INSTRUCTIONS, in_words
 from seq2seq.types import Completion, OnText, Request
 
@@ -104,12 +104,7 @@ class _PartnerAsUser:
 
     def answer(self, histories: Sequence[History], dialogues: Sequence[int], briefs: Sequence[str]) -> list[str]:
         views = [
-            View(*pool_and_values(json.loads(brief)), _turns(history), derive(dialogue, len(history)))
+            View(*pool_and_values(json.loads(brief)), turns_of(history), derive(dialogue, len(history)))
             for history, dialogue, brief in zip(histories, dialogues, briefs, strict=True)
         ]
         return self._partner(views)
-
-
-def _turns(history: History) -> list[str]:
-    """The greeting is no part of the negotiation."""
-    return [turn["content"] for turn in history[1:]]

@@ -110,10 +110,14 @@ def scenario_of(case: Case) -> Scenario:
     return Scenario(pool, agent, user)
 
 
+def turns_of(history: History) -> list[str]:
+    """Return what was said after the greeting, which is no part of the negotiation."""
+    return [turn["content"] for turn in spoken(history)[1:]]
+
+
 def talk_of(history: History, pool: Share) -> Talk:
     """Return a dialogue's moves, with the agent as side 0."""
-    texts = [turn["content"] for turn in spoken(history)]
-    return read_talk(texts[1:], pool)
+    return read_talk(turns_of(history), pool)
 
 
 def _position(facts: Facts, history: History) -> Position:
